@@ -1,0 +1,6 @@
+//! What touches the world. Nothing here can write without a `Dispatch` from the ledger.
+
+pub mod browser;
+pub mod gate;
+pub mod secrets;
+pub mod upstream;

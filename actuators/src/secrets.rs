@@ -1,0 +1,131 @@
+//! The host's secrets: where each may go, and how it is kept out of everything else.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use sendonce_core::template::Template;
+use sendonce_core::{Error, Result};
+use url::Url;
+
+/// A shorter value would be found inside ordinary text, and hiding it there would give it away.
+const SHORTEST: usize = 4;
+
+/// Has no `Debug` or `Display`, so that no value can reach a log.
+#[derive(Default)]
+pub struct Secrets(Vec<Secret>);
+
+struct Secret {
+    name: String,
+    origins: Vec<String>,
+    value: Option<String>,
+    /// Matches the value in the spellings that pages and servers give it.
+    spellings: Option<regex::bytes::Regex>,
+}
+
+impl Secrets {
+    /// Takes each secret's name, its origins and, where the host has it, its value.
+    pub fn new(named: impl IntoIterator<Item = (String, Vec<String>, Option<String>)>) -> Self {
+        let secret = |(name, origins, value): (String, Vec<String>, Option<String>)| {
+            let spellings = value.as_deref().filter(|value| value.len() >= SHORTEST).and_then(spellings);
+            Secret { name, origins, value: value.filter(|_| spellings.is_some()), spellings }
+        };
+        Self(named.into_iter().map(secret).collect())
+    }
+
+    /// The template's text with its secrets in place, for use on `page` and nowhere else.
+    pub fn reveal(&self, template: &Template, page: &Url) -> Result<String> {
+        template.expand(|name| self.value(name, page).map(str::to_owned))
+    }
+
+    pub fn value(&self, name: &str, destination: &Url) -> Result<&str> {
+        let origin = destination.origin().ascii_serialization();
+        let add = format!("To permit it: sendonce policy add --secret {name}={origin} --key PRIVATE_KEY");
+        let Some(secret) = self.0.iter().find(|secret| secret.name == name) else {
+            return Err(Error::new("secret_unknown", format!("the policy names no secret {name}"), add));
+        };
+        if !secret.origins.contains(&origin) {
+            return Err(Error::new("secret_refused", format!("the secret {name} may not go to {origin}"), add));
+        }
+        secret.value.as_deref().ok_or_else(|| {
+            let message = format!("the host's environment has no {name} of {SHORTEST} bytes to 16 KiB");
+            Error::new("secret_missing", message, format!("Set {name} where sendonce runs."))
+        })
+    }
+
+    /// Replaces each secret with `${secret:NAME}`.
+    pub fn redact(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())).into_owned()
+    }
+
+    pub fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        self.patterns().fold(bytes.to_vec(), |bytes, (secret, pattern)| {
+            let mask = format!("${{secret:{}}}", secret.name);
+            pattern.replace_all(&bytes, regex::bytes::NoExpand(mask.as_bytes())).into_owned()
+        })
+    }
+
+    /// The name of a secret that is in `bytes` and may not go to `destination`.
+    pub fn leaked(&self, bytes: &[u8], destination: &Url) -> Option<&str> {
+        let origin = destination.origin().ascii_serialization();
+        let at_home = |value| self.0.iter().any(|twin| &twin.value == value && twin.origins.contains(&origin));
+        self.patterns()
+            .find(|(secret, pattern)| !at_home(&secret.value) && pattern.is_match(bytes))
+            .map(|(secret, _)| secret.name.as_str())
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = (&Secret, &regex::bytes::Regex)> {
+        self.0.iter().filter_map(|secret| Some((secret, secret.spellings.as_ref()?)))
+    }
+}
+
+/// Each character as itself or escaped for a URL, JSON or HTML; or the whole in base64 at any alignment.
+fn spellings(value: &str) -> Option<regex::bytes::Regex> {
+    if value.len() > 16 << 10 {
+        return None;
+    }
+    let mut ways = vec![value.chars().map(character).collect::<String>()];
+    for (padding, skipped) in [(0, 0), (1, 2), (2, 3)] {
+        let shifted = [&[0; 2][..padding], value.as_bytes()].concat();
+        for encoded in [STANDARD_NO_PAD.encode(&shifted), URL_SAFE_NO_PAD.encode(&shifted)] {
+            let own = &encoded[skipped..shifted.len() * 4 / 3];
+            if own.len() >= 8 {
+                ways.push(regex::escape(own));
+            }
+        }
+    }
+    regex::bytes::RegexBuilder::new(&ways.join("|")).size_limit(64 << 20).build().ok()
+}
+
+fn character(c: char) -> String {
+    if c.is_ascii_alphanumeric() {
+        return c.to_string();
+    }
+    let percent: String = c.to_string().bytes().map(|byte| format!("%(?:25)?{byte:02x}")).collect();
+    let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
+    let short = match c {
+        ' ' => r"|\+",
+        '\n' => r"|\\n",
+        '\r' => r"|\\r",
+        '\t' => r"|\\t",
+        _ => "",
+    };
+    let (itself, number) = (regex::escape(&c.to_string()), u32::from(c));
+    format!(r"(?:(?i-u:{percent}|{json}|&#0*{number};|&#x0*{number:x};|&[a-z]{{2,8}};)|\\?{itself}{short})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_in_every_spelling_and_stays_on_its_origin() {
+        let secrets = Secrets::new([("PW".into(), vec!["https://a.test".into()], Some("hörse &bat/7".into()))]);
+        for spelling in ["hörse &bat/7", "h%C3%B6rse+%26bat%2F7", r"h\u00f6rse \u0026bat\/7", "hörse &amp;bat&#x2F;7"] {
+            assert_eq!(secrets.redact(&format!("<{spelling}>")), "<${secret:PW}>");
+        }
+        let basic = STANDARD_NO_PAD.encode("user:hörse &bat/7");
+        let (home, away) = ("https://a.test/x".parse().unwrap(), "https://b.test/".parse().unwrap());
+        assert_eq!(secrets.leaked(basic.as_bytes(), &away), Some("PW"));
+        assert_eq!(secrets.leaked(basic.as_bytes(), &home), None);
+        assert_eq!(secrets.value("PW", &away).unwrap_err().code, "secret_refused");
+    }
+}

@@ -1,0 +1,1 @@
+//! One node model and one target resolver, for every surface.
