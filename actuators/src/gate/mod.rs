@@ -5,6 +5,8 @@ mod connection;
 mod request;
 mod response;
 mod socket;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

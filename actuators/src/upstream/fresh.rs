@@ -25,7 +25,7 @@ use super::message::{Body, Outgoing, streamed};
 pub struct Fresh {
     origin: url::Origin,
     stream: Stream,
-    patience: Patience,
+    pub(super) patience: Patience,
 }
 
 impl Fresh {
@@ -39,7 +39,7 @@ impl Fresh {
         self.write_once(request).await
     }
 
-    async fn write_once(self, mut request: Outgoing) -> Result<Answer> {
+    pub(super) async fn write_once(self, mut request: Outgoing) -> Result<Answer> {
         request.accept_decodable();
         let patience = self.patience.clone();
         let request = self.wire(&request).map_err(|error| lost(error.message))?;

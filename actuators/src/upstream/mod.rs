@@ -5,6 +5,10 @@ mod dial;
 mod fresh;
 mod message;
 mod pool;
+#[cfg(test)]
+pub(crate) mod test_server;
+#[cfg(test)]
+mod tests;
 mod trust;
 
 use std::sync::Arc;
