@@ -112,7 +112,7 @@ impl Proxy {
             return Ok(Response::new(full("")));
         }
         // The body comes first: a refusal that left it unread would close the socket.
-        let Some(body) = request::whole_body(body, head.version).await? else {
+        let Some(body) = request::whole_body(body).await? else {
             return Ok(refusal(StatusCode::BAD_REQUEST, &malformed("its body was cut off").error));
         };
         let outgoing = request::outgoing(&head, body, tunnel.as_deref())?;

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, COOKIE, EXPECT, HOST};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderValue, StatusCode, Version};
+use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use sendonce_core::Error;
 use url::{Position, Url};
 
@@ -34,8 +34,7 @@ pub(super) fn malformed(cause: impl std::fmt::Display) -> Refused {
 }
 
 /// Gives `None` for an upload that its client gave up on.
-pub(super) async fn whole_body(mut frames: Incoming, version: Version) -> Result<Option<Bytes>, Refused> {
-    let declared = frames.size_hint().exact();
+pub(super) async fn whole_body(mut frames: Incoming) -> Result<Option<Bytes>, Refused> {
     let mut body = Vec::new();
     let mut length = 0;
     while length <= MAX_DRAINED
@@ -52,10 +51,7 @@ pub(super) async fn whole_body(mut frames: Incoming, version: Version) -> Result
         let message = format!("the request's body is over {} MiB", MAX_BODY >> 20);
         return Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message, "Send a smaller body."));
     }
-    // hyper reports some h2 resets as the ordinary end of a body.
-    let reset = version == Version::HTTP_2 && !frames.is_end_stream();
-    let short = declared.is_some_and(|declared| declared != length as u64);
-    Ok((!reset && !short).then(|| body.into()))
+    Ok(Some(body.into()))
 }
 
 pub(super) fn outgoing(head: &Parts, body: Bytes, tunnel: Option<&Url>) -> Result<Outgoing, Refused> {
