@@ -1,0 +1,58 @@
+# make demo   builds sendonce and runs its demo
+# make test   runs every test; PYTEST='-k secret' passes options to pytest
+# make lint   checks formatting, lints and types
+#
+# Tools go under target/. System packages are installed when you are root, and named when you are not.
+
+VENV := target/venv
+NODE := target/lint
+GITEA ?= $(CURDIR)/target/gitea/bin/gitea
+NEED := tests/need.sh
+
+# The project's own files of one kind, whether or not they are committed yet.
+files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+PYTHON_SOURCE = $(call files,'*.py' ':!tests/' ':!*/tests/*')
+JAVASCRIPT = $(call files,'*.js' '*.mjs')
+JAVASCRIPT_SOURCE = $(call files,'*.js' '*.mjs' ':!tests/' ':!*/tests/*')
+
+.PHONY: demo test lint
+
+demo:
+	@$(NEED) cargo cc
+	@$(NEED) chromium || echo "The demo goes on without a browser."
+	cargo run --release --locked --bin sendonce -- demo
+
+test: $(VENV)/ready $(GITEA)
+	@$(NEED) cargo cc chromium ssh-keygen git faketime strace
+	cargo build --workspace --locked
+	cargo test --workspace --locked
+	GITEA=$(GITEA) $(VENV)/bin/pytest tests $(PYTEST)
+
+lint: $(VENV)/ready $(NODE)/ready
+	@$(NEED) cargo cc git
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict $(PYTHON_SOURCE))
+	$(NODE)/node_modules/.bin/eslint --config $(NODE)/eslint.config.mjs --max-warnings 0 $(JAVASCRIPT)
+	$(if $(JAVASCRIPT_SOURCE),$(NODE)/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --skipLibCheck \
+	  --target es2023 --module preserve --moduleDetection force \
+	  --typeRoots $(NODE)/node_modules/@types --types node $(JAVASCRIPT_SOURCE))
+
+$(VENV)/ready: tests/requirements.txt
+	@$(NEED) venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(NODE)/ready: tests/lint/package.json tests/lint/eslint.config.mjs
+	@$(NEED) npm
+	mkdir -p $(NODE)
+	cp $^ $(NODE)
+	npm install --prefix $(NODE) --no-audit --no-fund --ignore-scripts
+	touch $@
+
+$(CURDIR)/target/gitea/bin/gitea:
+	@$(NEED) micromamba
+	micromamba create --yes --quiet --prefix $(CURDIR)/target/gitea --override-channels --channel conda-forge gitea=1.25.5

@@ -1,0 +1,2 @@
+document.getElementById("scripted").onclick = ({ target }) =>
+  fetch("/payments", { method: "POST", body: new FormData(target.form) });
