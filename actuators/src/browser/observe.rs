@@ -1,0 +1,111 @@
+//! Looking without acting: the outline, why a target cannot be used, and the host's own expressions.
+
+use std::collections::HashMap;
+
+use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
+use futures::future::try_join_all;
+use sendonce_core::node::{Entry, Node, Observation, check_target};
+use sendonce_core::step::Target;
+use sendonce_core::{Error, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::context::Context;
+use super::locate::{Document, Reach, shorten};
+use super::pointer::Purpose;
+use super::world::{Description, NOTHING, thrown_text};
+
+/// See `page/outline.js`.
+#[derive(Deserialize)]
+struct Outline {
+    title: String,
+    lines: Vec<Line>,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    depth: usize,
+    node: Description,
+}
+
+impl Context {
+    /// The nodes of the current tab, with each frame's inside its `iframe`.
+    pub async fn observe(&self) -> Result<Observation> {
+        self.look(|documents| self.outline(documents)).await.map_err(|error| self.clean_error(error))
+    }
+
+    async fn outline(&self, documents: Vec<Document>) -> Result<Observation> {
+        let each = documents.iter().map(|Document { world, .. }| {
+            self.in_frame(world, world.call::<Outline, _>(&self.secrets, "outline", NOTHING))
+        });
+        let outlines = try_join_all(each).await?;
+        let mut observation = Observation { url: self.clean(&self.tab()?.url), ..Observation::default() };
+        let mut framed: HashMap<String, Vec<Entry>> = HashMap::new();
+        // Inner documents come later in the list, so they are ready by the time that their frame is met.
+        for (Document { world, frames, .. }, Outline { title, lines }) in documents.iter().zip(outlines).rev() {
+            let mut entries = Vec::with_capacity(lines.len());
+            for Line { depth, node } in lines {
+                let node = shorten(world.node(node, &self.secrets));
+                let inner = framed.remove(&node.id).into_iter().flatten();
+                entries.push(Entry { depth, node });
+                entries.extend(inner.map(|entry| Entry { depth: depth + 1 + entry.depth, ..entry }));
+            }
+            if let Some((parent, frame)) = frames.first() {
+                framed.insert(parent.reference(*frame), entries);
+            } else {
+                let (document, title) = (world.prefix.clone(), self.clean(&title));
+                observation = Observation { document, title, entries, ..observation };
+            }
+        }
+        Ok(observation)
+    }
+
+    /// The target's node if a click would reach it now, else the error that the click would end with.
+    ///
+    /// It may scroll the page, and sends no input.
+    pub async fn explain(&self, target: &Target) -> Result<Node> {
+        check_target(target)?;
+        let reachable = async {
+            let element = self.element(target, Reach::Exposed).await?;
+            if element.aim(Purpose::Click, 0).await.is_err() {
+                // Scrolling a frame into view reaches the other processes a moment later.
+                let world = self.main_world().await?;
+                self.deliver(&world, world.call::<(), _>(&self.secrets, "drawn", NOTHING)).await?;
+                element.aim(Purpose::Click, 1).await?;
+            }
+            Ok(element.node)
+        };
+        match reachable.await {
+            Err(error) => Err(self.clean_error(self.diagnose(target, Reach::Exposed, error).await)),
+            node => node,
+        }
+    }
+
+    /// Evaluates an expression among the page's own scripts, and awaits it if it is a promise.
+    ///
+    /// For the host's own use: an expression can read a password field and disguise what it read.
+    pub async fn evaluate(&self, expression: &str) -> Result<Value> {
+        let session = self.main_world().await?.session;
+        let params = EvaluateParams::new(expression);
+        let answer = session.call(EvaluateParams { return_by_value: Some(true), await_promise: Some(true), ..params });
+        let answer = answer.await.map_err(|error| self.clean_error(error))?;
+        match answer.exception_details.map(thrown_text) {
+            Some(thrown) => {
+                let message = format!("the expression threw {}", sendonce_core::node::quote(&self.clean(&thrown)));
+                Err(Error::new("script_failed", message, "Correct the expression."))
+            }
+            None => Ok(self.clean_value(answer.result.value.unwrap_or_default())),
+        }
+    }
+
+    fn clean_value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.secrets.redact(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.clean_value(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, item)| (self.secrets.redact(&key), self.clean_value(item))).collect()
+            }
+            other => other,
+        }
+    }
+}

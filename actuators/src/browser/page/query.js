@@ -1,0 +1,108 @@
+// Offers the host the elements that could match a target. The host decides, after it has redacted secrets.
+"use strict";
+
+/**
+ * @typedef {object} Query
+ * @property {string | null} role
+ * @property {string | null} name
+ * @property {string | null} part
+ * @property {boolean} valued Only elements that have a value.
+ * @property {string | null} css
+ * @property {number[] | null} only The elements to consider, instead of all.
+ * @property {number[] | null} scopes The elements to look inside, instead of the document.
+ * @property {"exposed" | "uploads" | "concealed"} reach
+ */
+/** @typedef {{node: Description, ancestors: number[], labels: number[]}} Offer */
+
+/** What the commonest tags can be with no `role` attribute, which spares asking about each cell of a large table. */
+const USUAL_ROLES = new Map(
+  Object.entries({
+    a: ["link"],
+    button: ["button", "combobox"],
+    div: [],
+    li: ["listitem"],
+    p: ["paragraph"],
+    span: [],
+    td: ["cell", "gridcell", "rowheader", "columnheader"],
+    tr: ["row"],
+  }).map(([tag, roles]) => [tag, new Set([...roles, "generic", "group", "none"])]),
+);
+
+/** Drops all that any folding of white space could change. @param {string} text @returns {string} */
+function squeeze(text) {
+  return text.replace(/[\s\u0085]+/g, "");
+}
+
+/** @param {Element} element @param {string} role @returns {boolean} */
+function hasRole(element, role) {
+  const unusual = USUAL_ROLES.get(element.localName)?.has(role) === false;
+  if (unusual && !element.hasAttribute("role") && !(role === "textbox" && isEditingHost(element))) return false;
+  return roleOf(element) === role;
+}
+
+/** @param {Query} query @returns {{offers: Offer[], attributes: string[]}} */
+function offer(query) {
+  const { role, css, reach } = query;
+  const [name, part] = [query.name, query.part].map((text) => (text === null ? null : squeeze(text)));
+  const attributes = css === null ? [] : attributesReadBy(css);
+  const modal = modalDialog();
+  /** @type {Map<Element, Offer>} */
+  const offers = new Map();
+  const consider = (/** @type {Element} */ element) => {
+    if (css !== null && !element.matches(css)) return;
+    if (role !== null && !hasRole(element, role)) return;
+    if (query.valued && valueOf(element) === undefined) return;
+    const text = (reach === "concealed" && !accessibleName(element) && labelText(element)) || nameOf(element);
+    if ((name !== null && squeeze(text) !== name) || (part !== null && !squeeze(text).includes(part))) return;
+    if (!(reach === "uploads" && isInput(element, "file"))) {
+      if (!isVisible(element) || (css === null && reach !== "concealed" && isConcealed(element, modal))) return;
+    }
+    const ancestors = lineage(parentOf(element)).map(numberOf);
+    offers.set(element, { node: describe(element, text), ancestors, labels: labelsOf(element).map(numberOf) });
+  };
+  if (query.only) query.only.map(elementAt).forEach(consider);
+  else for (const root of query.scopes?.map(elementAt) ?? [document.documentElement]) eachElement(root, consider);
+  return { offers: [...offers.values()], attributes };
+}
+
+/**
+ * Every attribute value that the selector could compare, for the host to check for secrets.
+ * @param {string} css @returns {string[]}
+ */
+function attributesReadBy(css) {
+  try {
+    document.createDocumentFragment().querySelector(css);
+  } catch {
+    throw new Refusal("bad_target", "has a `css` that is no CSS selector");
+  }
+  if (!css.includes("=")) return [];
+  // An escape or a comment can spell any name.
+  const anyName = css.includes("\\") || css.includes("/*");
+  const names = new Set([...css.toLowerCase().matchAll(/([^\s[|~^$*=]+)\s*[|~^$*]?=/g)].map((match) => match[1]));
+  /** @type {Set<string>} */
+  const values = new Set();
+  const collect = (/** @type {Document | ShadowRoot} */ root) => {
+    for (const element of root.querySelectorAll("*")) {
+      if (element.shadowRoot) collect(element.shadowRoot);
+      for (const name of element.getAttributeNames()) {
+        const read = anyName || names.has(name.toLowerCase().replace(/.*:/, ""));
+        if (read) values.add(element.getAttribute(name) ?? "");
+      }
+    }
+  };
+  collect(document);
+  return [...values];
+}
+
+/** A frame's element and its ancestors, or null if the frame does not show. @param {number} number */
+function framePlace(number) {
+  const frame = elementAt(number);
+  return isVisible(frame) && !isConcealed(frame, modalDialog()) ? lineage(frame).map(numberOf) : null;
+}
+
+/** @returns {Description | null} */
+function focusedNode() {
+  const element = focusedElement();
+  const real = element && element !== document.body && element.localName !== "iframe";
+  return real && document.hasFocus() ? describe(element) : null;
+}

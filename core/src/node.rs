@@ -1,1 +1,0 @@
-//! One node model and one target resolver, for every surface.
