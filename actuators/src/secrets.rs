@@ -119,7 +119,8 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_in_every_spelling_and_stays_on_its_origin() {
         let secrets = Secrets::new([("PW".into(), vec!["https://a.test".into()], Some("hörse &bat/7".into()))]);
-        for spelling in ["hörse &bat/7", "h%C3%B6rse+%26bat%2F7", r"h\u00f6rse \u0026bat\/7", "hörse &amp;bat&#x2F;7"] {
+        for spelling in ["hörse &bat/7", "h%C3%B6rse+%26bat%2F7", r"h\u00f6rse \u0026bat\/7", "hörse &amp;bat&#x2F;7"]
+        {
             assert_eq!(secrets.redact(&format!("<{spelling}>")), "<${secret:PW}>");
         }
         let basic = STANDARD_NO_PAD.encode("user:hörse &bat/7");

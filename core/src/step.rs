@@ -95,6 +95,14 @@ pub struct HttpStep {
     pub body: Option<Template>,
 }
 
+impl HttpStep {
+    /// Unless the step says otherwise: POST with a body, GET without.
+    pub fn method(&self) -> String {
+        let has_body = self.json.is_some() || self.form.is_some() || self.body.is_some();
+        self.method.as_deref().unwrap_or(if has_body { "POST" } else { "GET" }).to_ascii_uppercase()
+    }
+}
+
 /// How to answer a `confirm` or `prompt` that a click opens. The default is to accept: the gate guards the write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -23,7 +23,11 @@ impl Template {
         let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), source);
         while let Some((before, after)) = rest.split_once("${") {
             let (name, after) = after.split_once('}').ok_or_else(|| {
-                Error::new("bad_effect", "a `${` is never closed", "Close it, or write `${$}{` for those two characters.")
+                Error::new(
+                    "bad_effect",
+                    "a `${` is never closed",
+                    "Close it, or write `${$}{` for those two characters.",
+                )
             })?;
             text.push_str(before);
             match name.strip_prefix("secret:") {

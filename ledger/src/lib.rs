@@ -1,5 +1,24 @@
 //! The log, its index, and the engine that leases each write once.
+//!
+//! [`Ledger::run`] is the lifecycle. It takes a [`Claim`] on the effect, and an [`Actuator`] gets a [`Dispatch`] from the
+//! claim's [`Attempt`] only once the lease is on disk.
 
-/// Permission to perform one write. It exists only once its lease is on disk.
-#[derive(Debug)]
-pub struct Dispatch(());
+mod approve;
+mod claim;
+mod engine;
+mod export;
+mod fold;
+mod folder;
+mod index;
+mod ledger;
+mod log;
+mod topic;
+mod view;
+
+pub use claim::{Attempt, Claim, Dispatch, Ending, cancelled, unknown};
+pub use engine::{Actuator, Job, Rehearsed, Submission};
+pub use export::Checked;
+pub use ledger::{Clock, Ledger, Machine};
+pub use log::Disk;
+pub use topic::Note;
+pub use view::{Answer, EffectView, Listing};

@@ -1,0 +1,163 @@
+//! An effect's state: the fold of its records.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::id::{Fingerprint, RecordId, Time};
+use crate::outcome::Outcome;
+use crate::policy::{Decision, Policy};
+use crate::record::{Event, Stored};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Prepared,
+    WaitingApproval,
+    Approved,
+    Sending,
+    Finished,
+    Sealed,
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Effect {
+    pub head: RecordId,
+    pub updated: Time,
+    pub asked_by: String,
+    /// The record that holds its current content.
+    pub prepared: RecordId,
+    pub rehearsed: Option<Rehearsed>,
+    pub grants: Vec<Grant>,
+    /// Every statement that was ever accepted, with its signer.
+    pub(crate) accepted: Vec<(String, Vec<u8>)>,
+    pub lease: Option<Lease>,
+    pub ending: Option<Ending>,
+    pub sealed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rehearsed {
+    pub record: RecordId,
+    pub policy: u32,
+    pub decision: Decision,
+    pub fingerprint: Fingerprint,
+    pub follow_ups: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub approver: String,
+    pub key: String,
+    pub expires: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub at: Time,
+    pub followed_up: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub receipt: RecordId,
+    pub denied_by: Option<String>,
+}
+
+impl Effect {
+    /// The state after a record. Whether the record may follow is for [`crate::rules::apply`] to say.
+    pub fn after(before: Option<Self>, Stored { id, record, .. }: &Stored) -> Self {
+        let mut effect = before.unwrap_or_else(|| Self {
+            head: *id,
+            updated: record.at,
+            asked_by: String::new(),
+            prepared: *id,
+            rehearsed: None,
+            grants: Vec::new(),
+            accepted: Vec::new(),
+            lease: None,
+            ending: None,
+            sealed: false,
+        });
+        (effect.head, effect.updated, effect.sealed) = (*id, record.at, record.event == Event::Sealed);
+        match &record.event {
+            Event::Prepared { by } => {
+                (effect.asked_by, effect.prepared) = (by.clone(), *id);
+                (effect.rehearsed, effect.grants, effect.ending) = (None, Vec::new(), None);
+            }
+            &Event::Rehearsed { policy, decision, fingerprint, follow_ups } => {
+                effect.rehearsed = Some(Rehearsed { record: *id, policy, decision, fingerprint, follow_ups });
+                (effect.grants, effect.ending) = (Vec::new(), None);
+            }
+            Event::Granted { expires, signed, .. } => {
+                effect.accepted.push((signed.approver.clone(), signed.hash.clone()));
+                effect.grants.retain(|grant| grant.approver != signed.approver);
+                effect.grants.push(Grant {
+                    approver: signed.approver.clone(),
+                    key: signed.key.clone(),
+                    expires: *expires,
+                });
+                effect.ending = None;
+            }
+            Event::Denied { signed } => {
+                let denied_by = Some(signed.approver.clone());
+                effect.grants.clear();
+                effect.ending = Some(Ending { outcome: Outcome::Rejected, receipt: *id, denied_by });
+            }
+            Event::Leased { .. } => {
+                (effect.lease, effect.ending) = (Some(Lease { at: record.at, followed_up: Vec::new() }), None);
+            }
+            Event::FollowedUp { number, .. } => {
+                effect.lease.iter_mut().for_each(|lease| lease.followed_up.push(*number))
+            }
+            Event::Finished { outcome, code, .. } => {
+                effect.ending = Some(Ending { outcome: *outcome, receipt: *id, denied_by: None });
+                match code.as_deref().filter(|_| effect.lease.is_none()) {
+                    Some("grant_expired" | "grant_revoked") => effect.grants.clear(),
+                    Some("request_changed" | "policy_changed" | "policy_denied") => {
+                        (effect.rehearsed, effect.grants) = (None, Vec::new());
+                    }
+                    _ => {}
+                }
+            }
+            Event::Sealed | Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Noted { .. } => {}
+        }
+        effect
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.rehearsed {
+            _ if self.sealed => Stage::Sealed,
+            _ if self.ending.is_some() => Stage::Finished,
+            _ if self.lease.is_some() => Stage::Sending,
+            _ if self.may_commit() => Stage::Approved,
+            Some(_) => Stage::WaitingApproval,
+            None => Stage::Prepared,
+        }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ending.as_ref().map(|ending| ending.outcome)
+    }
+
+    /// Whether it was leased, denied or found done. Nothing more will ever be sent for it but follow-ups.
+    pub fn is_closed(&self) -> bool {
+        let is_final = |ending: &Ending| ending.denied_by.is_some() || ending.outcome == Outcome::AlreadySatisfied;
+        self.lease.is_some() || self.ending.as_ref().is_some_and(is_final)
+    }
+
+    /// Whether a commit is worth trying. Taking the lease checks the rest.
+    pub fn may_commit(&self) -> bool {
+        !self.is_closed() && self.rehearsed.is_some_and(|it| it.decision == Decision::Allow || !self.grants.is_empty())
+    }
+
+    pub fn live_grants(&self, now: Time, policy: &Policy) -> impl Iterator<Item = &Grant> {
+        self.grants.iter().filter(move |grant| now < grant.expires && policy.approver_with(&grant.key).is_some())
+    }
+}

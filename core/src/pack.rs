@@ -1,0 +1,149 @@
+//! A pack: a slice of the log with its proofs, as one stream. See docs/formats.md.
+
+use std::io::{self, Read, Write};
+
+use ed25519_dalek::{Signer, SigningKey};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::id::{EffectId, HostKey, RecordId, Time};
+use crate::proof::{self, Range, Subtree};
+use crate::record::Payload;
+use crate::rules::Shared;
+use crate::{Error, Result, cbor};
+
+const MAGIC: &[u8] = b"sendonce pack 1\n";
+const SIGNED_AS: &[u8] = b"sendonce pack signature\0";
+/// For a record with all its payloads, in the log and in a pack.
+pub const MAX_ENTRY: usize = 256 << 20;
+
+/// What the host says that the pack holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// Every record up to the checkpoint.
+    Ledger,
+    /// The policy's records, and every record of these effects.
+    Effects(Vec<EffectId>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Item {
+    Head {
+        scope: Scope,
+        at: Time,
+    },
+    Record {
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        payloads: Vec<Payload>,
+    },
+    /// Stands for records that are left out.
+    Gap(Subtree),
+    Checkpoint(String),
+}
+
+pub struct Writer<W> {
+    out: W,
+    written: blake3::Hasher,
+    tree: Range,
+    /// The records left out since the last one that was written.
+    gap: Range,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, scope: Scope, at: Time) -> io::Result<Self> {
+        let mut writer = Self { out, written: blake3::Hasher::new(), tree: Range::default(), gap: Range::default() };
+        writer.bytes(MAGIC)?;
+        writer.item(&Item::Head { scope, at })?;
+        Ok(writer)
+    }
+
+    pub fn record(&mut self, id: RecordId, bytes: Vec<u8>, payloads: Vec<Payload>) -> io::Result<()> {
+        self.tree.push_record(id);
+        self.close_gap()?;
+        self.item(&Item::Record { bytes, payloads })
+    }
+
+    pub fn leave_out(&mut self, id: RecordId) {
+        self.tree.push_record(id);
+        self.gap.push_record(id);
+    }
+
+    pub fn finish(mut self, shared: &Shared, key: &SigningKey) -> io::Result<W> {
+        self.close_gap()?;
+        self.item(&Item::Checkpoint(proof::checkpoint(shared, &self.tree, key)))?;
+        self.out.write_all(&key.sign(&message(&self.written)).to_bytes())?;
+        Ok(self.out)
+    }
+
+    fn close_gap(&mut self) -> io::Result<()> {
+        let gap = std::mem::replace(&mut self.gap, Range::starting_at(self.tree.end()));
+        gap.subtrees().iter().try_for_each(|subtree| self.item(&Item::Gap(*subtree)))
+    }
+
+    fn item(&mut self, item: &Item) -> io::Result<()> {
+        let bytes = cbor::encode(item);
+        self.bytes(&u32::try_from(bytes.len()).map_err(io::Error::other)?.to_be_bytes())?;
+        self.bytes(&bytes)
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.written.update(bytes);
+        self.out.write_all(bytes)
+    }
+}
+
+fn message(content: &blake3::Hasher) -> Vec<u8> {
+    [SIGNED_AS, content.finalize().as_bytes()].concat()
+}
+
+pub struct Reader<R> {
+    source: R,
+    read: blake3::Hasher,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(source: R) -> Result<Self> {
+        let mut reader = Self { source, read: blake3::Hasher::new() };
+        match reader.bytes(MAGIC.len()) {
+            Ok(magic) if magic == MAGIC => Ok(reader),
+            _ => Err(damaged("not_a_pack", "the file is empty, or is not a sendonce pack of version 1")),
+        }
+    }
+
+    /// The next item's encoding.
+    pub fn item(&mut self) -> Result<Vec<u8>> {
+        let length = self.bytes(4)?.into_iter().fold(0, |length, byte| length << 8 | usize::from(byte));
+        if length > MAX_ENTRY + 1024 {
+            return Err(damaged("pack_altered", "an item claims to be over 256 MiB"));
+        }
+        self.bytes(length)
+    }
+
+    /// Checks that the host signed every byte so far, and that nothing follows.
+    pub fn finish(mut self, host: HostKey) -> Result<()> {
+        let message = message(&self.read);
+        if !proof::signed_by(host, &message, &self.bytes(64)?) {
+            return Err(damaged("pack_altered", "the host's signature does not match the pack's bytes"));
+        }
+        self.bytes(1).map_or(Ok(()), |_| Err(damaged("pack_altered", "there are bytes after the pack's end")))
+    }
+
+    fn bytes(&mut self, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(length.min(1 << 20));
+        match self.source.by_ref().take(length as u64).read_to_end(&mut bytes) {
+            Ok(read) if read == length => {
+                self.read.update(&bytes);
+                Ok(bytes)
+            }
+            Ok(_) => Err(damaged("pack_cut_short", "the pack ends too soon")),
+            Err(why) => Err(damaged("pack_unreadable", &format!("the pack cannot be read: {why}"))),
+        }
+    }
+}
+
+pub(crate) fn damaged(code: &str, message: &str) -> Error {
+    Error::new(code, message, "Do not rely on this pack. Ask the host for a fresh one.")
+}

@@ -1,0 +1,86 @@
+//! Adding to a policy and taking from it.
+
+use std::fmt::Display;
+
+use super::Policy;
+use crate::{Error, Result, text};
+
+impl Policy {
+    /// A new rule goes last, unless an earlier rule would hide it: then it goes just before that one.
+    pub fn with(&self, more: &Self) -> Result<Self> {
+        fn extend<T: Clone + PartialEq>(items: &mut Vec<T>, more: &[T]) {
+            for item in more {
+                if !items.contains(item) {
+                    items.push(item.clone());
+                }
+            }
+        }
+        let mut next = self.clone();
+        extend(&mut next.origins, &more.origins);
+        extend(&mut next.approvers, &more.approvers);
+        extend(&mut next.certificates, &more.certificates);
+        for rule in &more.rules {
+            let hides = |old: &super::Rule| !more.rules.contains(old) && old.pattern.covers(&rule.pattern);
+            next.rules.retain(|old| old != rule);
+            next.rules.insert(next.rules.iter().position(hides).unwrap_or(next.rules.len()), rule.clone());
+        }
+        for (name, origins) in &more.secrets {
+            next.secrets.entry(name.clone()).or_default().extend(origins.iter().cloned());
+        }
+        for approver in &next.approvers {
+            if let Some(owner) = next.approver_with(&approver.key).filter(|owner| owner.name != approver.name) {
+                let message = format!("{} and {} have the same key", owner.name, approver.name);
+                return Err(Error::new("bad_approver", message, "Give each approver a key of their own."));
+            }
+        }
+        Ok(next)
+    }
+
+    /// An approver with an empty key stands for all of that person's keys, and a secret with no origin for all of its own.
+    pub fn without(&self, less: &Self) -> Result<Self> {
+        fn take<T>(items: &mut Vec<T>, name: impl Display, unwanted: impl Fn(&T) -> bool) -> Result<()> {
+            let before = items.len();
+            items.retain(|item| !unwanted(item));
+            if items.len() < before { Ok(()) } else { Err(absent(name)) }
+        }
+        let mut next = self.clone();
+        for origin in &less.origins {
+            take(&mut next.origins, origin, |old| old == origin)?;
+        }
+        for rule in &less.rules {
+            take(&mut next.rules, rule, |old| old == rule)?;
+        }
+        for certificate in &less.certificates {
+            take(&mut next.certificates, "that certificate", |old| old == certificate)?;
+        }
+        for gone in &less.approvers {
+            take(&mut next.approvers, &gone.name, |old| old == gone || (gone.key.is_empty() && old.name == gone.name))?;
+        }
+        for (name, origins) in &less.secrets {
+            let kept =
+                next.secrets.get_mut(name).filter(|kept| kept.is_superset(origins)).ok_or_else(|| absent(name))?;
+            kept.retain(|origin| !origins.is_empty() && !origins.contains(origin));
+        }
+        next.secrets.retain(|_, origins| !origins.is_empty());
+        Ok(next)
+    }
+
+    /// One line for each part, as statements and `policy show` give them.
+    pub fn lines(&self) -> Vec<String> {
+        use sha2::Digest;
+        let origins = self.origins.iter().map(|origin| format!("origin {origin}"));
+        let rules = self.rules.iter().map(|rule| format!("rule {rule}"));
+        let approvers = self.approvers.iter().map(|it| format!("approver {} {}", text::word(&it.name), it.key));
+        let secrets = self.secrets.iter().flat_map(|(name, origins)| {
+            origins.iter().map(move |origin| format!("secret {} for {origin}", text::word(name)))
+        });
+        let certificates =
+            self.certificates.iter().map(|pem| format!("ca sha256:{}", hex::encode(sha2::Sha256::digest(pem))));
+        let lines = origins.chain(rules).chain(approvers).chain(secrets).chain(certificates);
+        lines.map(|line| text::visible(&line).into_owned()).collect()
+    }
+}
+
+fn absent(name: impl Display) -> Error {
+    Error::new("bad_policy", format!("the policy does not have `{name}`"), "`sendonce policy show` lists what it has.")
+}

@@ -1,0 +1,109 @@
+//! The policy: ordered rules, then defaults.
+
+mod change;
+mod parts;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use self::parts::{Approver, Decision, Origin, Rule};
+use crate::address::{Reach, is_private};
+use crate::capability::{Capability, Fit, Scope};
+use crate::request::Request;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Policy {
+    pub origins: Vec<Origin>,
+    pub rules: Vec<Rule>,
+    pub approvers: Vec<Approver>,
+    /// The origins that each secret may go to.
+    pub secrets: BTreeMap<String, BTreeSet<String>>,
+    /// Extra certificate authorities, in PEM.
+    pub certificates: Vec<String>,
+}
+
+/// A decision, and what it rests on.
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    pub decision: Decision,
+    pub reach: Reach,
+    /// The strictest of the request's capabilities.
+    pub capability: Capability,
+    pub rule: Option<Rule>,
+}
+
+impl Policy {
+    pub fn decide(&self, request: &Request) -> Result<Ruling> {
+        self.decide_for(request, false)
+    }
+
+    /// `subresource` says that a page is loading a part of itself, which it may do from any public address.
+    pub fn decide_for(&self, request: &Request, subresource: bool) -> Result<Ruling> {
+        let (first, others) = request.capabilities()?;
+        let stricter = |one: Ruling, other: Ruling| {
+            let reach = if one.reach == other.reach { one.reach } else { Reach::PublicOnly };
+            Ruling { reach, ..if other.decision > one.decision { other } else { one } }
+        };
+        let rule = |capability| self.rule_on(capability, subresource);
+        Ok(others.into_iter().map(rule).fold(rule(first), stricter))
+    }
+
+    pub fn rule_on(&self, capability: Capability, subresource: bool) -> Ruling {
+        let url = match &capability.scope {
+            Scope::Url(url) => Some(url),
+            Scope::Name(_) => None,
+        };
+        let named = url.is_some_and(|url| self.origins.iter().any(|origin| origin.names(url)));
+        let out_of_a_wildcards_reach = !named && url.is_some_and(is_private);
+        let rule = self.rules.iter().find(|rule| {
+            let fit = if rule.decision >= Decision::Approve { Fit::Wide } else { Fit::Exact };
+            rule.pattern.matches(&capability, fit)
+                && (rule.decision == Decision::Deny || rule.pattern.names_host() || !out_of_a_wildcards_reach)
+        });
+        let decision = match (rule, url) {
+            (Some(rule), _) => rule.decision,
+            (None, Some(url)) => self.default(&capability, url, named, subresource),
+            (None, None) => Decision::Approve,
+        };
+        let anywhere = named || rule.is_some_and(|rule| rule.pattern.names_host());
+        let reach = if anywhere { Reach::Anywhere } else { Reach::PublicOnly };
+        Ruling { decision, reach, rule: rule.cloned(), capability }
+    }
+
+    fn default(&self, capability: &Capability, url: &Url, named: bool, subresource: bool) -> Decision {
+        let on_an_origin = named || (!is_private(url) && self.origins.iter().any(|origin| origin.matches(url)));
+        match (capability.namespace.as_str(), capability.action.as_str()) {
+            ("ws", _) => Decision::Deny,
+            ("http", "GET" | "HEAD" | "OPTIONS") if on_an_origin => Decision::Read,
+            _ if on_an_origin => Decision::Approve,
+            ("http", "GET") if subresource && !is_private(url) => Decision::Read,
+            _ => Decision::Deny,
+        }
+    }
+
+    pub fn approver_with(&self, key: &str) -> Option<&Approver> {
+        self.approvers.iter().find(|approver| approver.key == key)
+    }
+}
+
+impl Ruling {
+    pub fn denial(&self) -> Error {
+        let add = |option: String| format!("To permit it: sendonce policy add {option} --key PRIVATE_KEY");
+        let (why, hint) = match (&self.rule, &self.capability.scope) {
+            (Some(rule), _) => {
+                (format!("the rule `{rule}`"), "An approver can change it with `sendonce policy`.".into())
+            }
+            (None, Scope::Url(url)) if self.capability.namespace != "ws" => {
+                ("the default for other sites".into(), add(format!("--origin {}", url.origin().ascii_serialization())))
+            }
+            (None, _) => {
+                ("default".into(), add(format!("--rule {}", crate::text::shell(&format!("read {}", self.capability)))))
+            }
+        };
+        Error::new("policy_denied", format!("{} is denied by {why}", self.capability), hint)
+    }
+}

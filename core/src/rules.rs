@@ -1,0 +1,217 @@
+//! The rules. The host runs [`apply`] before it appends a record, and the verifier runs it over a pack.
+//!
+//! They need only a record's fields. What needs its content is in [`crate::content`].
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::effect::{Effect, Rehearsed};
+use crate::id::{HostKey, RecordId, Time};
+use crate::outcome::Outcome;
+use crate::policy::{Decision, Policy};
+use crate::record::{Event, FORMAT, Stored, Subject};
+use crate::signature::{Namespace, Signed};
+use crate::{Error, Result, statement};
+
+pub const LONGEST_GRANT: Duration = Duration::from_secs(24 * 3600);
+/// How far an approver's clock may be ahead of the host's.
+const SKEW: Duration = Duration::from_secs(300);
+
+/// What all effects have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shared {
+    /// The ledger's identity: its first record.
+    pub ledger: RecordId,
+    pub host: HostKey,
+    pub head: RecordId,
+    pub version: u32,
+    pub policy: Policy,
+}
+
+/// The state of one subject.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Ledger(Box<Shared>),
+    Effect(Box<Effect>),
+    Topic(RecordId),
+}
+
+impl State {
+    pub fn head(&self) -> RecordId {
+        match self {
+            Self::Ledger(shared) => shared.head,
+            Self::Effect(effect) => effect.head,
+            Self::Topic(head) => *head,
+        }
+    }
+
+    pub fn effect(&self) -> Option<&Effect> {
+        if let Self::Effect(effect) = self { Some(effect) } else { None }
+    }
+
+    /// The state of an effect or a topic after a record that is known to have passed the rules.
+    pub fn after(before: Option<&Self>, stored: &Stored) -> Self {
+        match stored.record.subject {
+            Subject::Effect(_) => Self::Effect(Effect::after(before.and_then(Self::effect).cloned(), stored).into()),
+            Subject::Ledger | Subject::Topic(_) => Self::Topic(stored.id),
+        }
+    }
+}
+
+/// The state that a ledger's first record gives.
+pub fn found(Stored { id, record, .. }: &Stored) -> Result<Shared> {
+    match (&record.event, &record.subject, record.prev) {
+        (Event::Founded { format: FORMAT, host, policy }, Subject::Ledger, None) => {
+            Ok(Shared { ledger: *id, host: *host, head: *id, version: 1, policy: policy.clone() })
+        }
+        (Event::Founded { format, .. }, Subject::Ledger, None) => {
+            Err(Error::new("format_unknown", format!("the format is version {format}"), "Use a newer sendonce."))
+        }
+        _ => Err(broken("not_founded", "the first record does not found a ledger")),
+    }
+}
+
+/// The state of the record's subject after it, or the rule that it breaks.
+pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result<State> {
+    let record = &stored.record;
+    let head = if record.subject == Subject::Ledger { Some(shared.head) } else { before.map(State::head) };
+    require(record.prev == head, "chain_broken", "the record does not follow its subject's previous one")?;
+    match (&record.subject, &record.event, before.and_then(State::effect)) {
+        (Subject::Ledger, Event::PolicyChanged { policy, signed }, _) => {
+            may_change_policy(shared, policy, signed.as_ref())?;
+            return Ok(State::Ledger(
+                Shared { head: stored.id, version: shared.version + 1, policy: policy.clone(), ..*shared }.into(),
+            ));
+        }
+        (Subject::Topic(_), Event::Noted { .. }, _) | (Subject::Effect(_), Event::Prepared { .. }, None) => {}
+        (Subject::Effect(_), event, Some(effect)) => may_follow(shared, effect, event, record.at)?,
+        _ => return Err(misplaced()),
+    }
+    let has_content = record.event == Event::Sealed || !record.payloads.is_empty();
+    require(has_content, "no_content", "the record names no content")?;
+    Ok(State::after(before, stored))
+}
+
+/// The whole lifecycle of an effect.
+fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Result<()> {
+    let current = |version: &u32| require(*version == shared.version, "policy_changed", "the policy has changed");
+    let is_granted = effect.live_grants(at, &shared.policy).next().is_some();
+    match event {
+        Event::Prepared { .. } if effect.is_closed() || is_granted => Err(id_conflict()),
+        Event::Prepared { .. } => Ok(()),
+        Event::Rehearsed { policy, decision, .. } => {
+            is_open(effect)?;
+            current(policy)?;
+            require(!is_granted, "already_granted", "it has a live grant")?;
+            require(matches!(decision, Decision::Allow | Decision::Approve), "not_an_effect", "it is a read, or denied")
+        }
+        Event::Granted { rehearsal, policy, expires, signed } => {
+            current(policy)?;
+            require(may_grant(effect)?.record == *rehearsal, "grant_misplaced", "the grant is for another request")?;
+            if *expires <= at {
+                return Err(expired(*expires));
+            }
+            require(*expires <= at + LONGEST_GRANT + SKEW, "grant_too_long", "the grant lasts over 24 hours")?;
+            if effect.accepted.iter().any(|(approver, hash)| (approver, hash) == (&signed.approver, &signed.hash)) {
+                return Err(Error::new("grant_replayed", "this statement was accepted before", "Sign a fresh one."));
+            }
+            signed.verify(Namespace::Grant, &shared.policy)
+        }
+        Event::Denied { signed } => is_open(effect).and_then(|()| signed.verify(Namespace::Deny, &shared.policy)),
+        Event::Leased { policy, .. } => current(policy).and_then(|()| may_lease(shared, effect, at)),
+        Event::FollowedUp { policy, number, after } => {
+            current(policy)?;
+            let lease = effect.lease.as_ref().filter(|_| effect.ending.is_none());
+            let lease =
+                lease.ok_or_else(|| broken("not_sending", "a follow-up comes only while the effect is sent"))?;
+            require((200..400).contains(after), "not_accepted", "a follow-up comes only after a 2xx or 3xx")?;
+            let listed = effect.rehearsed.is_some_and(|it| *number < it.follow_ups);
+            require(listed, "not_listed", "the follow-up was not rehearsed")?;
+            require(!lease.followed_up.contains(number), "already_sent", "the follow-up has had its lease")
+        }
+        Event::Finished { outcome, .. } if !outcome.follows_a_lease() => is_open(effect),
+        Event::Finished { outcome, status, .. } => {
+            let sending = effect.lease.is_some() && effect.ending.is_none();
+            require(sending, "not_sending", "the outcome speaks of a send that is not under way")?;
+            require(
+                status.is_none_or(|status| outcome.fits(status)),
+                "outcome_unfit",
+                "the answer cannot have this outcome",
+            )
+        }
+        Event::Sealed => {
+            require(effect.ending.is_some() && !effect.sealed, "not_finished", "there is no new outcome to seal")
+        }
+        Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Noted { .. } => Err(misplaced()),
+    }
+}
+
+/// Whether the write may leave at this moment: grant, policy and expiry, in one step.
+pub fn may_lease(shared: &Shared, effect: &Effect, at: Time) -> Result<()> {
+    let rehearsed = may_grant(effect)?;
+    let again = "Run it again, and have it approved anew.";
+    match effect.grants.first() {
+        _ if effect.live_grants(at, &shared.policy).next().is_some() => Ok(()),
+        Some(grant) if grant.expires <= at => Err(expired(grant.expires)),
+        Some(grant) => {
+            Err(Error::new("grant_revoked", format!("{}'s key was removed after signing", grant.approver), again))
+        }
+        None if rehearsed.decision != Decision::Allow => Err(Error::new("no_grant", "no approver has signed", again)),
+        None => require(rehearsed.policy == shared.version, "policy_changed", "the policy has changed"),
+    }
+}
+
+/// The rehearsal that a grant or a lease would be for.
+pub fn may_grant(effect: &Effect) -> Result<Rehearsed> {
+    is_open(effect)?;
+    let hint = "Run it first: sendonce run FILE";
+    effect.rehearsed.ok_or_else(|| Error::new("not_rehearsed", "the effect has no rehearsed request", hint))
+}
+
+pub fn is_open(effect: &Effect) -> Result<()> {
+    let (code, message) = match effect.outcome() {
+        _ if !effect.is_closed() => return Ok(()),
+        Some(Outcome::Rejected) => ("already_denied", "an approver has denied the effect"),
+        Some(Outcome::AlreadySatisfied) => ("already_satisfied", "the effect was found to have happened"),
+        _ => ("already_sent", "the effect has had its one lease"),
+    };
+    Err(Error::new(code, message, "`sendonce show ID` gives its outcome. Another write needs another id."))
+}
+
+fn may_change_policy(shared: &Shared, next: &Policy, signed: Option<&Signed>) -> Result<()> {
+    if shared.policy.approvers.is_empty() {
+        return require(signed.is_none(), "not_an_approver", "the ledger has no approver who could have signed");
+    }
+    let hint = "Pass --key with an approver's private key.";
+    let signed =
+        signed.ok_or_else(|| Error::new("signature_required", "only an approver can change the policy", hint))?;
+    signed.verify(Namespace::Policy, &shared.policy)?;
+    let covers = signed.covers(statement::policy_change(shared, next).as_bytes());
+    require(covers, "policy_changed", "the signature is for another change, or another version of the policy")?;
+    if next.approvers.is_empty() {
+        return Err(Error::new("last_approver", "that would leave no approver", "Add the next approver first."));
+    }
+    Ok(())
+}
+
+fn id_conflict() -> Error {
+    let hint = "Give the new content an id of its own, or run the original file for its result.";
+    Error::new("id_conflict", "this id already has other content, with a grant, a denial or a send", hint)
+}
+
+fn expired(at: Time) -> Error {
+    Error::new("grant_expired", format!("the grant expired at {at}"), "Run it again, and have it approved anew.")
+}
+
+fn misplaced() -> Error {
+    broken("record_misplaced", "this kind of record cannot stand here")
+}
+
+pub(crate) fn require(holds: bool, code: &str, message: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(broken(code, message)) }
+}
+
+fn broken(code: &str, message: &str) -> Error {
+    Error::new(code, message, "See how things stand with `sendonce show ID`, then run the command again.")
+}

@@ -1,0 +1,126 @@
+//! Mistakes in an effect that can be found before anything runs.
+
+use super::Spec;
+use crate::capability::{Pattern, parse_url};
+use crate::expect::{Condition, Expect};
+use crate::step::{HttpStep, Step, Target};
+use crate::{Error, Result, text};
+
+const MAX_STEPS: usize = 1000;
+const MAX_FOLLOW_UPS: usize = 16;
+const MAX_WAIT_MS: u32 = 600_000;
+/// These say how a message is framed or where it goes, which is the sender's job.
+const RESERVED_HEADERS: [&str; 9] =
+    ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer", "expect", "keep-alive"];
+
+fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::new("bad_effect", message, hint)) }
+}
+
+impl Spec {
+    pub fn check(&self) -> Result<()> {
+        require(self.steps.iter().any(Step::acts), "`steps` has no step that acts", "Add the step that writes.")?;
+        Step::check_all(&self.steps)?;
+        let has_page = self.steps.iter().any(|step| step.acts() && !matches!(step, Step::Http(_)));
+        if let Some(expect) = &self.expect {
+            expect.check(has_page).map_err(|error| error.at("expect"))?;
+        }
+        require(self.follow_ups.len() <= MAX_FOLLOW_UPS, "more than 16 follow-ups", "Split the effect.")?;
+        self.follow_ups.iter().try_for_each(|source| Pattern::follow_up(source, "https://origin.invalid").map(drop))?;
+        require(!self.vary.iter().any(String::is_empty), "`vary` has an empty name", "Name a field, header or pointer.")
+    }
+}
+
+impl Step {
+    pub fn check_all(steps: &[Self]) -> Result<()> {
+        require(steps.len() <= MAX_STEPS, format!("more than {MAX_STEPS} steps"), "Split the effect.")?;
+        steps.iter().zip(1..).try_for_each(|(step, n)| step.check().map_err(|error| error.at(format!("step {n}"))))
+    }
+
+    fn check(&self) -> Result<()> {
+        match self {
+            Self::Open { url } => parse_url(&url.plain()?).map(drop),
+            Self::Http(step) => step.check(),
+            Self::Select { target, value } => value.plain().and_then(|_| target.check()),
+            Self::Drag { target, to } => target.check().and_then(|()| to.check()),
+            Self::Click { target, .. }
+            | Self::Fill { target, .. }
+            | Self::Check { target }
+            | Self::Uncheck { target }
+            | Self::Upload { target, .. }
+            | Self::Hover { target } => target.check(),
+            Self::Press { target, .. } | Self::Scroll { target, .. } => target.iter().try_for_each(Target::check),
+            Self::Wait { ms, target } => {
+                require(ms.is_some() || target.is_some(), "`wait` has nothing to wait for", "Give `ms` or `target`.")?;
+                require(ms.is_none_or(|ms| ms.0 <= MAX_WAIT_MS), "`ms` is over ten minutes", "Wait for less.")?;
+                target.iter().try_for_each(Target::check)
+            }
+            Self::Screenshot {} => Ok(()),
+        }
+    }
+}
+
+impl HttpStep {
+    fn check(&self) -> Result<()> {
+        let is_token = |text: &str| {
+            !text.is_empty()
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'+-.^_`|~".contains(&byte))
+        };
+        let without_secrets = |template: &crate::template::Template| template.expand(|_| Ok("secret".into()));
+        parse_url(&without_secrets(&self.url)?)?;
+        let method = self.method();
+        let usable = is_token(&method) && method != "CONNECT" && method != "TRACE";
+        require(
+            usable,
+            format!("{} is not a usable method", text::quote(&method)),
+            "Use GET, POST, PUT, PATCH or DELETE.",
+        )?;
+        let bodies = [self.json.is_some(), self.form.is_some(), self.body.is_some()];
+        require(
+            bodies.iter().filter(|given| **given).count() < 2,
+            "it has two bodies",
+            "Keep one of json, form and body.",
+        )?;
+        self.headers.iter().try_for_each(|(name, value)| {
+            let (lower, shown) = (name.to_ascii_lowercase(), text::quote(name));
+            require(is_token(name), format!("{shown} is not a header name"), "Use letters, digits and `-`.")?;
+            let reserved = RESERVED_HEADERS.contains(&lower.as_str()) || lower.starts_with("proxy-");
+            require(!reserved, format!("a step may not set the header {shown}"), "Remove it: the sender sets it.")?;
+            let one_line = !without_secrets(value)?.contains(|c: char| c.is_ascii_control() && c != '\t');
+            require(one_line, format!("the header {shown} has a control character"), "Keep its value on one line.")
+        })
+    }
+}
+
+impl Target {
+    pub fn check(&self) -> Result<()> {
+        let says_something = Self { within: None, ..self.clone() } != Self::default();
+        require(says_something, "a target is empty", "Give it a role, name, name_contains, value or css.")?;
+        self.within.iter().try_for_each(|within| within.check())
+    }
+}
+
+impl Expect {
+    pub fn check(&self, has_page: bool) -> Result<()> {
+        require(self.conditions().next().is_some(), "it has no condition", "List conditions under `all` or `any`.")?;
+        require(
+            self.within_ms.is_none_or(|ms| ms.0 <= MAX_WAIT_MS),
+            "`within_ms` is over ten minutes",
+            "Wait for less.",
+        )?;
+        self.conditions().try_for_each(|condition| {
+            require(
+                has_page || !condition.needs_a_page(),
+                "it looks at a page, but no step opens one",
+                "Use `response`.",
+            )?;
+            if let Condition::Response(is) = condition {
+                let says_something = is.status.is_some() || is.body_contains.is_some() || !is.json.is_empty();
+                require(says_something, "`response` is empty", "Give status, body_contains or json.")?;
+                let pointers = is.json.keys().all(|key| key.is_empty() || key.starts_with('/'));
+                require(pointers, "a key under `json` is no JSON Pointer", "Start it with `/`, as in /order/state.")?;
+            }
+            condition.target().into_iter().try_for_each(Target::check)
+        })
+    }
+}

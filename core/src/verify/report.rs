@@ -1,0 +1,76 @@
+//! What the verifier tells an auditor.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::effect::{Effect, Stage};
+use crate::id::{EffectId, RecordId, Time};
+use crate::outcome::Outcome;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    #[default]
+    Verified,
+    /// Nothing wrong was found, but something could not be checked.
+    Incomplete,
+    Rejected,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Verification {
+    pub verdict: Verdict,
+    pub effects: Vec<EffectReport>,
+    /// Why the verdict is not `verified`.
+    pub findings: Vec<Error>,
+    /// What follows from signatures and hashes alone.
+    pub proved: Vec<String>,
+    /// What rests on the host's signed word.
+    pub asserted: Vec<String>,
+    pub not_checked: Vec<String>,
+    pub checkpoint: Option<String>,
+}
+
+impl Verification {
+    pub(super) fn find(&mut self, verdict: Verdict, finding: Error) {
+        self.verdict = self.verdict.max(verdict);
+        self.findings.push(finding);
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EffectReport {
+    pub id: EffectId,
+    pub state: Stage,
+    pub outcome: Option<Outcome>,
+    pub receipt: Option<RecordId>,
+    pub asked_by: String,
+    /// What let the write leave, if it did.
+    pub authority: Option<Authority>,
+    pub approved_by: Vec<String>,
+    pub sent_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Authority {
+    Signed,
+    AllowedByPolicy,
+}
+
+impl EffectReport {
+    pub fn of(id: &EffectId, effect: &Effect) -> Self {
+        let authority = if effect.grants.is_empty() { Authority::AllowedByPolicy } else { Authority::Signed };
+        Self {
+            id: id.clone(),
+            state: effect.stage(),
+            outcome: effect.outcome(),
+            receipt: effect.ending.as_ref().map(|ending| ending.receipt),
+            asked_by: effect.asked_by.clone(),
+            authority: effect.lease.as_ref().map(|_| authority),
+            approved_by: effect.grants.iter().map(|grant| grant.approver.clone()).collect(),
+            sent_at: effect.lease.as_ref().map(|lease| lease.at),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The lifecycle of an effect: prepare, rehearse, commit, seal.
+
+use futures::future::BoxFuture;
+use sendonce_core::effect::Stage;
+use sendonce_core::evidence::Rehearsal;
+use sendonce_core::id::EffectId;
+use sendonce_core::policy::Decision;
+use sendonce_core::record::{Event, Subject};
+use sendonce_core::request::Difference;
+use sendonce_core::spec::{Files, MAX_UPLOADS, Spec};
+use sendonce_core::{Error, Result, capture, rules, text};
+use tokio_util::sync::CancellationToken;
+
+use crate::claim::{Attempt, Claim, Ending};
+use crate::ledger::{Draft, Ledger};
+
+/// Runs an effect's steps. It can write only with a `Dispatch`, and only a commit is given the means to get one.
+pub trait Actuator: Send + Sync {
+    /// Runs the steps for real, and captures the write instead of sending it.
+    fn rehearse<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Rehearsed, Ending>>;
+    fn commit<'a>(&'a self, job: &'a Job, attempt: &'a Attempt) -> BoxFuture<'a, Ending>;
+}
+
+pub struct Job {
+    pub ledger: Ledger,
+    pub spec: Spec,
+    pub files: Files,
+    pub cancel: CancellationToken,
+}
+
+pub struct Rehearsed {
+    pub rehearsal: Rehearsal,
+    pub screenshots: Vec<Vec<u8>>,
+}
+
+/// An effect as a caller hands it in.
+pub struct Submission {
+    pub spec: Spec,
+    /// A file that is left out is taken to be as it was when the effect was prepared.
+    pub files: Files,
+    pub asked_by: String,
+}
+
+impl Ledger {
+    /// Takes an effect as far as it can go.
+    pub async fn run(
+        &self,
+        submission: &Submission,
+        actuator: &dyn Actuator,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
+        let claim = self.claim(&submission.spec.id, cancel).await?;
+        if !claim.prepare(submission)? {
+            return Ok(());
+        }
+        // Rehearsing again would void the statement that an approver may be reading.
+        let effect = claim.effect()?;
+        if effect.stage() != Stage::WaitingApproval && !effect.may_commit() {
+            claim.rehearse(actuator, cancel).await?;
+        }
+        claim.commit(actuator, cancel).await?;
+        if claim.effect()?.is_closed() { claim.seal() } else { Ok(()) }
+    }
+
+    /// The content that an effect was last prepared with.
+    pub fn prepared(&self, id: &EffectId) -> Result<(Spec, Files)> {
+        let payloads = self.payloads(&Subject::Effect(id.clone()), self.effect(id)?.prepared)?;
+        let (spec, files) = payloads.split_first().ok_or_else(|| crate::ledger::unknown(id))?;
+        let spec: Spec = spec.decode()?;
+        let files =
+            spec.uploads().into_iter().zip(files).map(|(name, file)| (name.into(), file.content().into())).collect();
+        Ok((spec, files))
+    }
+}
+
+impl Claim {
+    /// Records the effect, unless it is there. `false` if that ended its attempt, as a changed upload does.
+    pub fn prepare(&self, Submission { spec, files, asked_by }: &Submission) -> Result<bool> {
+        let known = self.ledger().find(self.id())?;
+        let stored = known.as_ref().map(|_| self.ledger().prepared(self.id())).transpose()?;
+        let same = stored.filter(|(stored, _)| stored == spec).map(|(_, files)| files);
+        if let Some((effect, stored)) = known.zip(same.as_ref()) {
+            let changed =
+                stored.iter().find_map(|(name, was)| Some((name, was, files.get(name).filter(|now| *now != was)?)));
+            match changed {
+                Some((name, was, now)) if !effect.is_closed() && !effect.grants.is_empty() => {
+                    let what = format!("the file {}", text::quote(name));
+                    let difference = Difference { what, was: capture::measure(was), now: capture::measure(now) };
+                    return self.finish(Error::from(difference).into()).map(|()| false);
+                }
+                Some(_) if !effect.is_closed() => {}
+                _ => return Ok(true),
+            }
+        }
+        let file = |name: &str| {
+            files.get(name).or(same.as_ref().and_then(|stored| stored.get(name))).ok_or_else(|| no_file(name))
+        };
+        let files = spec.uploads().into_iter().map(file).collect::<Result<Vec<_>>>()?;
+        if files.iter().map(|file| file.len()).sum::<usize>() > MAX_UPLOADS {
+            return Err(Error::new("bad_file", "the uploads are over 100 MiB together", "Upload less in one effect."));
+        }
+        self.append(|_| Ok(Draft::new(Event::Prepared { by: asked_by.clone() }, spec).with(&files))).map(|()| true)
+    }
+
+    /// Does nothing for an effect that has a live grant or is past sending.
+    pub async fn rehearse(&self, actuator: &dyn Actuator, cancel: &CancellationToken) -> Result<()> {
+        let (effect, shared) = (self.effect()?, self.ledger().shared()?);
+        if effect.is_closed() || effect.live_grants(self.ledger().now(), &shared.policy).next().is_some() {
+            return Ok(());
+        }
+        match actuator.rehearse(&self.job(cancel)?).await {
+            Ok(Rehearsed { rehearsal, screenshots }) => self.rehearsed(&rehearsal, &screenshots),
+            Err(ending) => self.finish(ending),
+        }
+    }
+
+    /// Does nothing for an effect that waits for approval or is past sending.
+    pub async fn commit(&self, actuator: &dyn Actuator, cancel: &CancellationToken) -> Result<()> {
+        let Some(attempt) = self.begin(cancel)? else { return Ok(()) };
+        attempt.finish(actuator.commit(&self.job(cancel)?, &attempt).await)
+    }
+
+    /// An attempt, if one could get its lease now. Where that is hopeless, the reason is recorded and no step runs.
+    pub fn begin(&self, cancel: &CancellationToken) -> Result<Option<Attempt>> {
+        self.follow_the_policy()?;
+        let effect = self.effect()?;
+        if effect.stage() == Stage::Prepared {
+            rules::may_grant(&effect)?;
+        }
+        if !effect.may_commit() {
+            return Ok(None);
+        }
+        match rules::may_lease(&*self.ledger().shared()?, &effect, self.ledger().now()) {
+            Ok(()) => self.attempt(cancel.clone()).map(Some),
+            Err(error) => self.finish(error.into()).map(|()| None),
+        }
+    }
+
+    /// Rules again on a request that was rehearsed under an older policy.
+    fn follow_the_policy(&self) -> Result<()> {
+        let (effect, shared) = (self.effect()?, self.ledger().shared()?);
+        let Some(old) = effect.rehearsed.filter(|old| old.policy != shared.version && !effect.is_closed()) else {
+            return Ok(());
+        };
+        let rehearsal: Rehearsal = self.ledger().content(self.id(), old.record)?;
+        match (old.decision, shared.policy.decide(&rehearsal.request)?.decision) {
+            (Decision::Approve, Decision::Approve) => Ok(()),
+            (_, Decision::Deny) => self.rehearsed(&rehearsal, &[]),
+            _ if !effect.grants.is_empty() => Ok(()),
+            _ => self.rehearsed(&rehearsal, &[]),
+        }
+    }
+
+    fn job(&self, cancel: &CancellationToken) -> Result<Job> {
+        let (spec, files) = self.ledger().prepared(self.id())?;
+        Ok(Job { ledger: self.ledger().clone(), spec, files, cancel: cancel.clone() })
+    }
+}
+
+fn no_file(name: &str) -> Error {
+    let hint =
+        "On the command line its path starts at the effect file's folder. Other callers pass its bytes in `files`.";
+    Error::new("bad_file", format!("the file {} to upload cannot be read", text::quote(name)), hint)
+}

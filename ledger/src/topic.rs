@@ -1,0 +1,38 @@
+//! Topics: named heads in the same log, for everything that is not an effect.
+
+use sendonce_core::id::{RecordId, Time};
+use sendonce_core::record::{Event, Payload, Subject};
+use sendonce_core::{Error, Result};
+use serde::Serialize;
+
+use crate::ledger::{Draft, Ledger};
+
+/// One of a topic's records.
+pub struct Note {
+    pub id: RecordId,
+    pub at: Time,
+    pub kind: String,
+    /// The content, then the attachments.
+    pub payloads: Vec<Payload>,
+}
+
+impl Ledger {
+    /// Appends to a topic, whatever its head.
+    pub fn note(&self, topic: &str, kind: &str, content: &impl Serialize, attachments: &[&[u8]]) -> Result<RecordId> {
+        let draft = |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into() }, content).with(attachments));
+        Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
+    }
+
+    /// The ids of a topic's records, oldest first.
+    pub fn notes(&self, topic: &str) -> Result<Vec<RecordId>> {
+        let chain = self.chain(&Subject::Topic(topic.into()))?;
+        Ok(chain.iter().flat_map(|chain| &chain.records).map(|(id, _)| *id).collect())
+    }
+
+    pub fn read_note(&self, topic: &str, id: RecordId) -> Result<Note> {
+        let absent = || Error::new("unknown_topic", format!("nothing is recorded under {topic}"), "Check the name.");
+        let frame = self.frame_in(&*self.chain(&Subject::Topic(topic.into()))?.ok_or_else(absent)?, id)?;
+        let Event::Noted { kind } = &frame.stored.record.event else { return Err(absent()) };
+        Ok(Note { id, at: frame.stored.record.at, kind: kind.clone(), payloads: self.payloads_of(&frame)? })
+    }
+}
