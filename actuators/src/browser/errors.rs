@@ -5,6 +5,7 @@ use sendonce_core::node::Node;
 
 /// The document went away under a call. Looking is tried again; acting never is.
 pub const PAGE_CHANGED: &str = "page_changed";
+pub const UNRESPONSIVE: &str = "page_unresponsive";
 pub const STALE: &str = "target_stale";
 
 pub fn page_changed() -> Error {
@@ -26,7 +27,7 @@ pub fn no_tab() -> Error {
 
 pub fn unresponsive() -> Error {
     let hint = "It is waiting for a server or a held write, or a script is stuck. Try again later.";
-    Error::new("page_unresponsive", "the page gave no answer for 30 s", hint).retryable()
+    Error::new(UNRESPONSIVE, "the page gave no answer in time", hint).retryable()
 }
 
 pub fn protocol(message: &str) -> Error {

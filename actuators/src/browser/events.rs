@@ -107,7 +107,10 @@ impl Tracker {
             "Runtime.executionContextsCleared" => tabs.forget_worlds(|world| world.session.id() == from.id()),
             "Page.frameAttached" => tabs.add_frame(&event.frame_id, &event.parent_frame_id),
             "Page.frameDetached" if event.reason != "swap" => tabs.remove_frames(|frame| frame.id == event.frame_id),
-            "Page.frameNavigated" => commit(tabs, event.frame),
+            "Page.frameNavigated" => {
+                from.tell(world::creation(&event.frame.id));
+                commit(tabs, event.frame);
+            }
             "Page.navigatedWithinDocument" => {
                 if let Some(frame) = tabs.frame_mut(&event.frame_id) {
                     frame.requested = None;
@@ -128,6 +131,9 @@ impl Tracker {
     }
 
     fn attach(&self, tabs: &mut Tabs, session: Session, target: Described) {
+        if target.r#type.starts_with("work") {
+            return session.tell(runtime::RunIfWaitingForDebuggerParams::default());
+        }
         if target.browser_context_id != self.context {
             return;
         }
@@ -146,7 +152,8 @@ impl Tracker {
         session.tell(runtime::EnableParams::default());
         session.tell(world::installation());
         session.tell(page::SetInterceptFileChooserDialogParams::new(true));
-        session.tell(attach_to_each("iframe"));
+        // A page's workers wait whether or not they are listed here, and only those listed can be told to go on.
+        session.tell(attach_to_each(&["iframe", "worker", "worklet"]));
         self.options.apply(&session, is_tab);
         session.tell(runtime::RunIfWaitingForDebuggerParams::default());
     }
@@ -178,7 +185,9 @@ fn follow_navigation(tabs: &mut Tabs, method: &str, event: &Event) {
     let Some(frame) = tabs.frame_mut(&event.frame_id) else { return };
     let is_tab = frame.parent.is_none();
     match method {
-        "Page.frameRequestedNavigation" if event.disposition == "currentTab" => {
+        "Page.frameRequestedNavigation"
+            if event.disposition == "currentTab" && !event.url.starts_with("javascript:") =>
+        {
             // The browser's word that it has started can overtake the page's word that it has asked.
             frame.requested = (!frame.navigating).then(Instant::now);
             tabs.departures += u64::from(is_tab);

@@ -116,7 +116,7 @@ impl Context {
         let chord = Chord::parse(key)?;
         if let Some(target) = target {
             let focus = |element: Element, _| async move { element.call::<()>("focusOn", [element.number]).await };
-            self.ready(target, Reach::Exposed, None, focus).await?;
+            self.ready(target, Reach::Exposed, focus).await?;
         } else {
             self.main_world().await?;
             self.until(ANSWER_TIME, |tabs| !tabs.is_arriving()).await;
@@ -149,7 +149,7 @@ impl Context {
             field.aim(Purpose::Type, attempt).await?;
             field.call("readyField", (field.number, text)).await
         };
-        let (field, typed): (_, bool) = self.ready(target, Reach::Exposed, None, prepare).await?;
+        let (field, typed): (_, bool) = self.ready(target, Reach::Exposed, prepare).await?;
         let world = &field.document.world;
         if !typed {
             self.deliver(world, field.call::<()>("setValue", (field.number, text))).await?;
@@ -166,7 +166,7 @@ impl Context {
             field.aim(Purpose::Type, attempt).await?;
             field.call("passwordOrigin", [field.number]).await
         };
-        let (field, origin): (_, String) = self.ready(target, Reach::Exposed, None, prepare).await?;
+        let (field, origin): (_, String) = self.ready(target, Reach::Exposed, prepare).await?;
         let nowhere = |_| field.blame(errors::refusal("secret_refused", "is in a frame that has no origin", &[]));
         let secret = self.secrets.reveal(value, &Url::parse(&origin).map_err(nowhere)?)?;
         field.call::<()>("setSecret", (field.number, secret)).await?;

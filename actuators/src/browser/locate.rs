@@ -1,4 +1,4 @@
-//! Finds a target's elements in every frame of the current tab, and waits for the one that a step needs.
+//! Finds a target's elements in every frame of the current tab.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,12 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::context::{Context, LONGEST_TEXT};
 use super::errors::{self, PAGE_CHANGED, STALE};
 use super::pipe::{ANSWER_TIME, Session};
-use super::tabs::{Frame, Tabs};
+use super::tabs::Tabs;
 use super::world::{Description, World};
 use crate::secrets::Secrets;
 
-/// How long a step waits for its target once the page has loaded.
-const STEP_PATIENCE: Duration = Duration::from_secs(5);
 /// How many ambiguous matches have their surroundings described.
 const DESCRIBED: usize = 5;
 
@@ -206,9 +204,9 @@ impl Context {
         }
         let references = |numbers: Vec<u32>| numbers.into_iter().map(|number| world.reference(number));
         let candidate = |Offer { node, ancestors, labels }| Candidate {
-            node: world.node(node, &self.secrets),
             ancestors: references(ancestors).chain(outer.iter().cloned()).collect(),
             labels: references(labels).collect(),
+            ..world.candidate(node, &self.secrets)
         };
         Ok(offers.into_iter().map(candidate).collect())
     }
@@ -237,77 +235,6 @@ impl Context {
             }
         }
         nodes
-    }
-
-    /// Waits until `prepare` accepts the target's element. It gets the attempt's number, and must be safe to repeat.
-    pub(super) async fn ready<T, F>(
-        &self,
-        target: &Target,
-        reach: Reach,
-        limit: Option<Duration>,
-        prepare: impl Fn(Element, u32) -> F,
-    ) -> Result<(Element, T)>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        check_target(target)?;
-        let started = Instant::now();
-        let mut deadline = started + limit.unwrap_or(STEP_PATIENCE);
-        let mut attempt = 0;
-        loop {
-            let outcome = async {
-                let element = self.element(target, reach).await?;
-                let departures = self.read(|tabs| tabs.departures);
-                if limit.is_none() && self.read(Tabs::is_arriving) {
-                    self.until(ANSWER_TIME, |tabs| !tabs.is_arriving()).await;
-                    deadline = deadline.max(Instant::now() + STEP_PATIENCE).min(started + 2 * ANSWER_TIME);
-                    return Err(errors::page_changed());
-                }
-                let prepared = prepare(element.clone(), attempt).await?;
-                let left = |tabs: &Tabs| {
-                    let frame = tabs.frame(&element.document.world.frame);
-                    tabs.departures != departures || frame.is_none_or(Frame::is_about_to_navigate)
-                };
-                if self.read(left) { Err(errors::page_changed()) } else { Ok((element, prepared)) }
-            };
-            let error = match outcome.await {
-                Ok(ready) => return Ok(ready),
-                Err(error) => error,
-            };
-            if limit.is_none() && self.is_loading() {
-                deadline = deadline.max((Instant::now() + STEP_PATIENCE).min(started + ANSWER_TIME));
-            }
-            let passes = match error.code.as_str() {
-                STALE => std::iter::successors(Some(target), |part| part.within.as_deref())
-                    .all(|part| part.reference.is_none()),
-                code => error.retryable && (code == PAGE_CHANGED || code.starts_with("target_")),
-            };
-            if !passes || Instant::now() >= deadline {
-                return Err(self.diagnose(target, reach, error).await);
-            }
-            tokio::time::sleep(Duration::from_millis(1 << attempt.min(6))).await;
-            attempt += 1;
-        }
-    }
-
-    /// Says more about a missing target than is worth working out on each attempt.
-    pub(super) async fn diagnose(&self, target: &Target, reach: Reach, error: Error) -> Error {
-        if error.code != "target_not_found" || self.element(target, reach).await.is_ok() {
-            return error;
-        }
-        if let Ok(concealed) = self.element(target, Reach::Concealed).await {
-            let hidden = || concealed.blame(errors::refusal("target_obscured", "is inert or aria-hidden", &[]));
-            return concealed.aim(super::pointer::Purpose::Hover, 0).await.err().unwrap_or_else(hidden);
-        }
-        let mut missing = target;
-        while let Some(container) = missing.within.as_deref()
-            && self.find(container).await.is_ok_and(|found| found.is_empty())
-        {
-            missing = container;
-        }
-        let entries = self.observe().await.map(|seen| seen.entries).unwrap_or_default();
-        let nodes: Vec<_> = entries.into_iter().map(|entry| entry.node).collect();
-        exactly_one(missing, &[], &nodes).err().unwrap_or(error)
     }
 }
 

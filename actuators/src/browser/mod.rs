@@ -3,6 +3,7 @@
 mod context;
 mod errors;
 mod events;
+mod fragments;
 mod keyboard;
 mod locate;
 mod observe;
@@ -13,6 +14,7 @@ mod screenshot;
 mod steps;
 mod storage;
 mod tabs;
+mod waiting;
 mod world;
 
 use std::net::SocketAddr;
@@ -51,7 +53,7 @@ impl Browser {
             Error::new("chromium_failed", format!("{} did not start: {}", program.display(), quote(why)), hint)
         };
         let (process, root) = Process::start(&program, spki).map_err(|why| failed(&why.to_string()))?;
-        root.call(attach_to_each("page")).await.map_err(|_| failed(&process.last_words()))?;
+        root.call(attach_to_each(&["page"])).await.map_err(|_| failed(&process.last_words()))?;
         Ok(Self { process: Arc::new(process), root })
     }
 
@@ -75,8 +77,9 @@ impl Browser {
     }
 }
 
-/// New targets of this kind wait until they are set up. Workers are left alone, since they would wait for ever.
-fn attach_to_each(kind: &str) -> SetAutoAttachParams {
-    let filter = TargetFilter::new(vec![FilterEntry { exclude: None, r#type: Some(kind.into()) }]);
-    SetAutoAttachParams { flatten: Some(true), filter: Some(filter), ..SetAutoAttachParams::new(true, true) }
+/// New targets of these kinds wait until they are set up.
+fn attach_to_each(kinds: &[&str]) -> SetAutoAttachParams {
+    let entry = |kind: &&str| FilterEntry { exclude: None, r#type: Some((*kind).into()) };
+    let filter = Some(TargetFilter::new(kinds.iter().map(entry).collect::<Vec<_>>()));
+    SetAutoAttachParams { flatten: Some(true), filter, ..SetAutoAttachParams::new(true, true) }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::context::Context;
+use super::fragments::{MASK, fragments};
 use super::locate::{Document, Reach, shorten};
 use super::pointer::Purpose;
 use super::world::{Description, NOTHING, thrown_text};
@@ -42,7 +43,15 @@ impl Context {
         let mut observation = Observation { url: self.clean(&self.tab()?.url), ..Observation::default() };
         let mut framed: HashMap<String, Vec<Entry>> = HashMap::new();
         // Inner documents come later in the list, so they are ready by the time that their frame is met.
-        for (Document { world, frames, .. }, Outline { title, lines }) in documents.iter().zip(outlines).rev() {
+        for (Document { world, frames, .. }, Outline { title, mut lines }) in documents.iter().zip(outlines).rev() {
+            for index in fragments(
+                &lines.iter().map(|line| line.node.written.as_deref().unwrap_or(&line.node.name)).collect::<Vec<_>>(),
+                &self.secrets,
+            ) {
+                if !lines[index].node.name.is_empty() {
+                    (lines[index].node.name, lines[index].node.written) = (MASK.into(), None);
+                }
+            }
             let mut entries = Vec::with_capacity(lines.len());
             for Line { depth, node } in lines {
                 let node = shorten(world.node(node, &self.secrets));

@@ -61,7 +61,7 @@ impl Element {
 impl Context {
     pub(super) async fn point_at(&self, target: &Target, purpose: Purpose) -> Result<(Element, Point)> {
         let approach = |element: Element, attempt| async move { element.approach(purpose, attempt).await };
-        self.ready(target, Reach::Exposed, None, approach).await
+        self.ready(target, Reach::Exposed, approach).await
     }
 
     pub(super) async fn click(&self, target: &Target) -> Result<Element> {
@@ -77,7 +77,7 @@ impl Context {
     }
 
     pub(super) async fn drag(&self, source: &Target, destination: &Target) -> Result<Element> {
-        let (onto, ()) = self.ready(destination, Reach::Exposed, None, |_, _| async { Ok(()) }).await?;
+        let (onto, ()) = self.ready(destination, Reach::Exposed, |_, _| async { Ok(()) }).await?;
         let (element, from) = self.point_at(source, Purpose::Click).await?;
         refuse_secret_field(&element.node)?;
         let input = &element.input;
@@ -110,7 +110,7 @@ impl Context {
         let (element, point) = match target {
             Some(target) => {
                 let aim = |element: Element, attempt| async move { element.aim(Purpose::Hover, attempt).await };
-                let (element, (_, point)) = self.ready(target, Reach::Exposed, None, aim).await?;
+                let (element, (_, point)) = self.ready(target, Reach::Exposed, aim).await?;
                 if no_distance {
                     return Ok(Some(element));
                 }

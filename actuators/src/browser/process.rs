@@ -87,8 +87,12 @@ const FEATURES_OFF: &[&str] = &[
     "HttpsUpgrades",
     "HttpsFirstBalancedModeAutoEnable",
     "HttpsFirstModeIncognito",
+    // A sandboxed `srcdoc` frame in its own process loads before it can be set up.
+    "IsolateSandboxedIframes",
     // It drops input until a new page has been drawn.
     "PaintHolding",
+    // It makes what a click starts wait for the next frame.
+    "DeferRendererTasksAfterInput",
     // Each starts a renderer that nothing here uses.
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
@@ -141,7 +145,7 @@ impl Process {
             .arg(format!("--ignore-certificate-errors-spki-list={spki}"))
             .arg(format!("--user-data-dir={}", profile.display()))
             // Chromium's sandbox refuses to run as root.
-            .args(if geteuid().is_root() { &["--no-sandbox", "--no-zygote"][..] } else { &[] })
+            .args(geteuid().is_root().then_some("--no-sandbox"))
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .envs([("HOME", profile), ("TMPDIR", profile)])

@@ -8,6 +8,7 @@ use sendonce_core::{Error, Result};
 
 use super::context::Context;
 use super::errors;
+use super::fragments::runs_with_secrets;
 use super::world::{NOTHING, World};
 use crate::secrets::Secrets;
 
@@ -44,7 +45,8 @@ impl Context {
         });
         let each = covered.worlds.iter().map(|world| async move {
             let texts: Vec<String> = world.call(&self.secrets, "shownTexts", NOTHING).await?;
-            let fresh = world.call(&self.secrets, "cover", [holding_secrets(&texts, &self.secrets)]).await?;
+            let holding: Vec<_> = runs_with_secrets(&texts, &self.secrets).into_iter().flatten().collect();
+            let fresh = world.call(&self.secrets, "cover", [holding]).await?;
             if fresh && world.frame != tab {
                 // A frame in another process draws in its own time, and not at all while it is out of view.
                 let drawn = world.call::<(), _>(&self.secrets, "drawn", NOTHING);
@@ -66,21 +68,4 @@ impl Drop for Covered<'_> {
     fn drop(&mut self) {
         self.worlds.iter().for_each(|world| drop(world.call::<(), _>(self.secrets, "uncover", NOTHING)));
     }
-}
-
-/// The indices of the texts that hold a secret, alone or together with their neighbours.
-fn holding_secrets(texts: &[String], secrets: &Secrets) -> Vec<usize> {
-    let holds = |run: &[String]| {
-        let joined = run.concat();
-        secrets.redact(&joined) != joined
-    };
-    let indices: Vec<_> = (0..texts.len()).collect();
-    let (mut found, mut from) = (Vec::new(), 0);
-    while holds(&texts[from..]) {
-        let last = from + indices[from..].partition_point(|last| !holds(&texts[from..=*last]));
-        let first = from + indices[from..=last].partition_point(|first| holds(&texts[*first..=last])) - 1;
-        found.extend(first..=last);
-        from = first + 1;
-    }
-    found
 }

@@ -65,7 +65,7 @@ impl Context {
             }
             Step::Wait { ms, target: Some(target) } => {
                 let limit = Duration::from_millis(ms.map_or(DEFAULT_WAIT_MS, |ms| ms.0).into());
-                self.ready(target, Reach::Exposed, Some(limit), |_, _| async { Ok(()) }).await?.0
+                return self.wait_for(target, limit).await.map(Some);
             }
             Step::Wait { ms: Some(ms), target: None } => {
                 tokio::time::sleep(Duration::from_millis(ms.0.into())).await;
@@ -138,7 +138,7 @@ impl Context {
             list.aim(Purpose::Type, attempt).await?;
             list.call("findOption", (list.number, wanted)).await
         };
-        let (list, index): (_, Option<u32>) = self.ready(target, Reach::Exposed, None, prepare).await?;
+        let (list, index): (_, Option<u32>) = self.ready(target, Reach::Exposed, prepare).await?;
         if let Some(index) = index {
             self.deliver(&list.document.world, list.call::<()>("chooseOption", (list.number, index))).await?;
             return Ok(list);
@@ -158,7 +158,7 @@ impl Context {
             let differs = element.call("needsToggle", (element.number, checked)).await?;
             Ok(if differs { Some(element.approach(Purpose::Click, attempt).await?) } else { None })
         };
-        let (element, point) = self.ready(target, Reach::Exposed, None, prepare).await?;
+        let (element, point) = self.ready(target, Reach::Exposed, prepare).await?;
         if let Some(point) = point {
             self.click_at(&element, point).await?;
         }

@@ -153,7 +153,7 @@ impl Context {
                 false => Some(element.approach(Purpose::Click, attempt).await?),
             })
         };
-        let (element, button) = self.ready(target, Reach::Uploads, None, prepare).await?;
+        let (element, button) = self.ready(target, Reach::Uploads, prepare).await?;
         let (world, input) = match button {
             None => (element.document.world.clone(), element.document.world.handle("fileInput", element.number).await?),
             Some(button) => {

@@ -6,17 +6,18 @@ use std::sync::{Arc, OnceLock};
 
 use chromiumoxide::cdp::browser_protocol::accessibility::GetFullAxTreeParams;
 use chromiumoxide::cdp::browser_protocol::dom::{BackendNodeId, GetFrameOwnerParams, ResolveNodeParams};
-use chromiumoxide::cdp::browser_protocol::page::AddScriptToEvaluateOnNewDocumentParams;
+use chromiumoxide::cdp::browser_protocol::page::{AddScriptToEvaluateOnNewDocumentParams, CreateIsolatedWorldParams};
 use chromiumoxide::cdp::js_protocol::runtime::{
     CallArgument, CallFunctionOnParams, ExceptionDetails, ExecutionContextDescription, ExecutionContextId,
     RemoteObject, RemoteObjectId,
 };
 use sendonce_core::Result;
-use sendonce_core::node::{Node, State, fold};
+use sendonce_core::node::{Candidate, Node, State, fold, shows_secret};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::errors;
+use super::fragments::{MASK, fragments};
 use super::pipe::{Session, mend_surrogates};
 use crate::secrets::Secrets;
 
@@ -33,6 +34,11 @@ const SCRIPTS: &str = concat!(
 pub fn installation() -> AddScriptToEvaluateOnNewDocumentParams {
     let script = AddScriptToEvaluateOnNewDocumentParams::new(SCRIPTS);
     AddScriptToEvaluateOnNewDocumentParams { world_name: Some(NAME.into()), run_immediately: Some(true), ..script }
+}
+
+/// A document that may run no scripts gets its world only on request.
+pub fn creation(frame: &str) -> CreateIsolatedWorldParams {
+    CreateIsolatedWorldParams { world_name: Some(NAME.into()), ..CreateIsolatedWorldParams::new(frame.to_owned()) }
 }
 
 /// The isolated world of one document. A call reaches that document or fails: never its successor.
@@ -54,7 +60,12 @@ pub struct World {
 pub struct Description {
     pub number: u32,
     role: String,
-    name: String,
+    pub name: String,
+    /// The name before a style changed its case.
+    pub written: Option<String>,
+    /// The text just before and after the element.
+    #[serde(default)]
+    around: [String; 2],
     value: Option<String>,
     states: BTreeSet<State>,
 }
@@ -83,11 +94,24 @@ impl World {
         reference.strip_prefix(&self.prefix)?.parse().ok()
     }
 
-    /// The only way from a description to a node, so that none skips redaction.
     pub fn node(&self, description: Description, secrets: &Secrets) -> Node {
-        let Description { number, role, name, value, states } = description;
-        let name = fold(&secrets.redact(&name));
-        Node { id: self.reference(number), role, name, value: value.map(|value| secrets.redact(&value)), states }
+        self.candidate(description, secrets).node
+    }
+
+    /// The only way from a description to a node, so that none skips redaction.
+    pub fn candidate(&self, description: Description, secrets: &Secrets) -> Candidate {
+        let Description { number, role, name, written, around: [before, after], value, states } = description;
+        let text = written.as_ref().unwrap_or(&name);
+        let is_fragment = before.len() + after.len() > 0 && fragments(&[&before, text, &after], secrets).contains(&1);
+        let (name, written) = match written.map(|written| fold(&secrets.redact(&written))) {
+            _ if is_fragment => (MASK.into(), None),
+            // In another case the secret would not be recognised.
+            Some(written) if shows_secret(&written) => (written, None),
+            written => (fold(&secrets.redact(&name)), written),
+        };
+        let node =
+            Node { id: self.reference(number), role, name, value: value.map(|value| secrets.redact(&value)), states };
+        Candidate { node, written, ..Candidate::default() }
     }
 
     /// Runs a function of the page scripts, with a tuple or array of arguments. The call is sent at once.

@@ -17,6 +17,8 @@ const DEEPEST_WITHIN: usize = 8;
 #[derive(Clone, Debug, Default)]
 pub struct Candidate {
     pub node: Node,
+    /// The name before a style changed its case, by which the node also goes.
+    pub written: Option<String>,
     /// Ids, nearest first.
     pub ancestors: Vec<String>,
     /// The ids of the nodes whose text gives this one its name.
@@ -58,10 +60,11 @@ pub fn matching(target: &Target, mut candidates: Vec<Candidate>, containers: &[C
     let [name, part, value] =
         [&target.name, &target.name_contains, &target.value].map(|text| text.as_deref().map(fold));
     let containers = ids(containers.iter());
-    candidates.retain(|Candidate { node, ancestors, .. }| {
+    candidates.retain(|Candidate { node, written, ancestors, .. }| {
+        let names = || written.iter().chain([&node.name]);
         role.as_ref().is_none_or(|role| *role == node.role)
-            && name.as_ref().is_none_or(|name| *name == node.name)
-            && part.as_ref().is_none_or(|part| contains(&node.name, part))
+            && name.as_ref().is_none_or(|name| names().any(|own| own == name))
+            && part.as_ref().is_none_or(|part| names().any(|own| contains(own, part)))
             && value.as_ref().is_none_or(|value| node.value.as_deref().map(fold).as_ref() == Some(value))
             && (target.within.is_none() || ancestors.iter().any(|id| containers.contains(id)))
     });

@@ -9,7 +9,7 @@ const covers = new Map();
 
 /** @returns {string[]} Each piece of text that the document could be showing, in order. */
 function shownTexts() {
-  /** @type {string[]} */
+  /** @type {string[][]} */
   const [flowing, apart] = [[], []];
   /** @type {Element[]} */
   const others = [];

@@ -99,7 +99,6 @@ function findOption(number, wanted) {
   const list = controlOf(elementAt(number));
   if (!(list instanceof HTMLSelectElement)) return null;
   const options = [...list.options];
-  const fold = (/** @type {string} */ text) => text.trim().replace(/\s+/g, " ");
   const labelled = options.filter((option) => fold(option.label) === fold(wanted));
   const found = labelled.length ? labelled : options.filter((option) => option.value === wanted);
   const listed = (/** @type {HTMLOptionElement[]} */ some) =>

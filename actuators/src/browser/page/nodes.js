@@ -2,7 +2,16 @@
 // Roles and names are Chromium's own, read through `computedRole` and `computedName`.
 "use strict";
 
-/** @typedef {{number: number, role: string, name: string, value?: string, states: string[]}} Description */
+/**
+ * @typedef {object} Description
+ * @property {number} number
+ * @property {string} role
+ * @property {string} name
+ * @property {string} [written]
+ * @property {string[]} [around]
+ * @property {string} [value]
+ * @property {string[]} states
+ */
 /** @typedef {Element & {computedRole: string | null, computedName: string | null}} Accessible */
 
 /** A reason not to act, which the host turns into an error. */
@@ -24,6 +33,8 @@ const texts = new Map();
 
 /** Roles for the elements to which Chromium gives no ARIA role. @type {Record<string, string>} */
 const IMPLIED_ROLES = { input: "textbox", summary: "button", iframe: "iframe", table: "table", tr: "row", td: "cell" };
+/** The longest secret that is still recognised when a page spreads it over several elements. */
+const AROUND = 128;
 const TEXTLESS = new Set(["textarea", "select", "iframe", "script", "style", "noscript"]);
 const BUTTON_TYPES = new Set(["button", "submit", "reset", "image"]);
 
@@ -249,5 +260,35 @@ function statesOf(element) {
  * @param {Element} element @param {string} [name] @param {string} [role] @returns {Description}
  */
 function describe(element, name = nameOf(element), role = roleOf(element)) {
-  return { number: numberOf(element), role, name, value: valueOf(element), states: statesOf(element) };
+  const more = name ? { written: asWritten(element, name), around: textAround(element) } : {};
+  return { number: numberOf(element), role, name, ...more, value: valueOf(element), states: statesOf(element) };
+}
+
+/** @param {string} text @returns {string} */
+function fold(text) {
+  return text.trim().replace(/\s+/g, " ");
+}
+
+/** Undoes `text-transform`, which Chromium applies to names. @param {Element} element @param {string} name */
+function asWritten(element, name) {
+  const shown = fold(name);
+  if (!shown || shown === element.textContent) return undefined;
+  const own = isInput(element, ...BUTTON_TYPES) ? element.value : textOf(element);
+  for (const text of [own, ...labelsOf(element).map(textOf)].map(fold)) {
+    const at = shown.includes(text) ? -1 : shown.toUpperCase().indexOf(text.toUpperCase());
+    if (at >= 0) return shown.slice(0, at) + text + shown.slice(at + text.toUpperCase().length);
+  }
+  return undefined;
+}
+
+/** Lets the host see whether an element's text is part of a secret. @param {Element} element @returns {string[]} */
+function textAround(element) {
+  const walker = document.createTreeWalker(element.getRootNode(), NodeFilter.SHOW_TEXT);
+  let [before, after] = ["", ""];
+  walker.currentNode = element;
+  while (before.length < AROUND && walker.previousNode()) before = walker.currentNode.nodeValue + before;
+  walker.currentNode = element;
+  while (walker.currentNode.lastChild) walker.currentNode = walker.currentNode.lastChild;
+  while (after.length < AROUND && walker.nextNode()) after += walker.currentNode.nodeValue;
+  return [before.slice(-AROUND), after.slice(0, AROUND)];
 }

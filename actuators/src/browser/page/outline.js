@@ -61,10 +61,9 @@ function outline() {
     const text = inner === 1 && lines[first].node.role === "text" ? lines[first].node.name : null;
     const repeats = CONTAINER_ROLES.has(role) && inner > 0 && text === null && !element.hasAttribute("aria-label");
     node.name = repeats ? "" : accessibleName(element);
-    if (text !== null && (!node.name.trim() || squeeze(node.name) === squeeze(text))) {
-      node.name = text;
-      lines.pop();
-    }
+    node.written = asWritten(element, node.name);
+    if (text !== null && !node.name.trim()) node.name = text;
+    if (text !== null && squeeze(node.name).includes(squeeze(text))) lines.pop();
   };
 
   const root = modalDialog() ?? document.body ?? document.documentElement;

@@ -28,16 +28,27 @@ const USUAL_ROLES = new Map(
   }).map(([tag, roles]) => [tag, new Set([...roles, "generic", "group", "none"])]),
 );
 
-/** Drops all that any folding of white space could change. @param {string} text @returns {string} */
+/** Drops all that folding white space or transforming case could change. @param {string} text @returns {string} */
 function squeeze(text) {
-  return text.replace(/[\s\u0085]+/g, "");
+  return text.toWellFormed().replace(/[\s\u0085]+/g, "").toUpperCase();
 }
 
 /** @param {Element} element @param {string} role @returns {boolean} */
-function hasRole(element, role) {
+function cannotHaveRole(element, role) {
   const unusual = USUAL_ROLES.get(element.localName)?.has(role) === false;
-  if (unusual && !element.hasAttribute("role") && !(role === "textbox" && isEditingHost(element))) return false;
-  return roleOf(element) === role;
+  return unusual && !element.hasAttribute("role") && !(role === "textbox" && isEditingHost(element));
+}
+
+/**
+ * A common tag that holds one text, and is named by nothing else, has all that text in its name.
+ * @param {Element} element @param {string} name Squeezed.
+ */
+function cannotHaveName(element, name) {
+  const text = element.firstChild;
+  if (!(text instanceof Text) || text.nextSibling || !USUAL_ROLES.has(element.localName)) return false;
+  if (/[^\0-~]/.test(name) || name.includes(squeeze(text.data)) || element.shadowRoot) return false;
+  if (element.hasAttributes() && element.matches("[aria-label], [aria-labelledby], [title], button[id]")) return false;
+  return element.localName !== "button" || !element.closest("label");
 }
 
 /** @param {Query} query @returns {{offers: Offer[], attributes: string[]}} */
@@ -50,7 +61,9 @@ function offer(query) {
   const offers = new Map();
   const consider = (/** @type {Element} */ element) => {
     if (css !== null && !element.matches(css)) return;
-    if (role !== null && !hasRole(element, role)) return;
+    if (role !== null && cannotHaveRole(element, role)) return;
+    if (name !== null && cannotHaveName(element, name)) return;
+    if (role !== null && roleOf(element) !== role) return;
     if (query.valued && valueOf(element) === undefined) return;
     const text = (reach === "concealed" && !accessibleName(element) && labelText(element)) || nameOf(element);
     if ((name !== null && squeeze(text) !== name) || (part !== null && !squeeze(text).includes(part))) return;
