@@ -19,11 +19,16 @@ fn processes(file: &str, text: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Starts this test again as a host of its own. Returns it, and its Chromium's folder in /proc and profile.
-async fn start_host(test: &str) -> (tokio::process::Child, PathBuf, String) {
+/// Runs a test again in a process of its own, where it plays the host.
+fn rerun(test: &str) -> tokio::process::Command {
     let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
-    command.args([test, "--nocapture"]).env(ROLE, "1").stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut host = command.kill_on_drop(true).spawn().unwrap();
+    command.args([test, "--nocapture"]).env(ROLE, "1").stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+/// Returns the host, and its Chromium's folder in /proc and profile.
+async fn start_host(test: &str) -> (tokio::process::Child, PathBuf, String) {
+    let mut host = rerun(test).spawn().unwrap();
     let mut lines = BufReader::new(host.stdout.as_mut().unwrap()).lines();
     while !lines.next_line().await.unwrap().unwrap().ends_with("ready") {}
     let chromium = processes("status", &format!("PPid:\t{}\n", host.id().unwrap())).remove(0);
@@ -97,4 +102,18 @@ async fn chromium_requests_nothing_of_its_own_and_its_end_is_an_error() {
         tokio::join!(site.attempt(json!({"action": "wait", "target": {"name": "Never"}})), site.browser.close());
     assert_eq!(waiting.unwrap_err().code, "browser_exited");
     assert!(!site.browser.is_alive());
+}
+
+#[tokio::test]
+async fn chromium_inherits_no_variable_and_a_failure_to_start_says_why() {
+    if let Ok(expected) = std::env::var(ROLE) {
+        let error = Browser::launch("").await.err().unwrap().to_string();
+        return assert!(error.ends_with(&expected), "{error}");
+    }
+    let broken = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/no-chromium.sh");
+    for (program, expected) in [(broken, "\"inherited nothing\" (chromium_failed)"), ("/absent", "(chromium_missing)")]
+    {
+        let host = rerun("inherits_no_variable").env(ROLE, expected).env("SENDONCE_CHROMIUM", program).output().await;
+        assert!(String::from_utf8_lossy(&host.unwrap().stdout).contains("1 passed"), "{program}");
+    }
 }

@@ -5,7 +5,13 @@
 /** @typedef {"hover" | "click" | "type" | "drop"} Purpose */
 
 /** Where to try within a box, as shares of its width and height. */
-const SPOTS = [[0.5, 0.5], [0.15, 0.5], [0.85, 0.5], [0.5, 0.15], [0.5, 0.85]];
+const SPOTS = [
+  [0.5, 0.5],
+  [0.15, 0.5],
+  [0.85, 0.5],
+  [0.5, 0.15],
+  [0.5, 0.85],
+];
 /** Each further attempt scrolls differently, to get out from under a sticky bar. @type {ScrollLogicalPosition[]} */
 const ALIGNMENTS = ["center", "end", "start"];
 
@@ -33,7 +39,9 @@ function reaches(element, hit, purpose) {
   if (line.includes(element)) return operated === element || !(element instanceof HTMLLabelElement);
   if (operated && operated === element.closest("a[href], button")) return true;
   // Editors and floating labels draw over their own field.
-  const wrappers = lineage(element).slice(1, 3).filter((each) => !each.matches("html, body, main, form"));
+  const wrappers = lineage(element)
+    .slice(1, 3)
+    .filter((each) => !each.matches("html, body, main, form"));
   return purpose === "type" && wrappers.some((wrapper) => line.includes(wrapper));
 }
 

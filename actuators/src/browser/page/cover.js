@@ -1,4 +1,5 @@
-// Blacks out secrets for a screenshot. The host says which texts hold one, so no secret enters another origin's process.
+// Blacks out secrets for a screenshot. The host says which texts hold one, so that no secret enters another
+// origin's process.
 "use strict";
 
 /** The element that shows each text last given to the host. @type {Element[]} */

@@ -16,7 +16,8 @@ function focusOn(number) {
   if (isDisabled(element)) throw new Refusal("target_disabled", "is disabled");
   const focusable = lineage(element).find(isEditingHost) ?? element;
   if (focusable instanceof HTMLElement || focusable instanceof SVGElement) focusable.focus();
-  if (!lineage(focusedElement()).includes(focusable)) throw new Refusal("target_unfocusable", "does not keep the focus");
+  if (!lineage(focusedElement()).includes(focusable))
+    throw new Refusal("target_unfocusable", "does not keep the focus");
 }
 
 /** @param {Element} field @param {number} length */

@@ -91,7 +91,8 @@ function eachChild(element, visit) {
 function eachElement(root, visit) {
   if (!root) return;
   visit(root);
-  if (root.localName === "slot") return eachChild(root, (child) => child instanceof Element && eachElement(child, visit));
+  if (root.localName === "slot")
+    return eachChild(root, (child) => child instanceof Element && eachElement(child, visit));
   for (let child = (root.shadowRoot ?? root).firstElementChild; child; child = child.nextElementSibling) {
     eachElement(child, visit);
   }
@@ -115,7 +116,12 @@ function isRendered(element) {
   const boxless = element instanceof HTMLOptionElement || element instanceof HTMLOptGroupElement;
   const { display, visibility } = getComputedStyle(element);
   const parent = parentOf(element);
-  return (boxless ? display !== "none" : display === "contents") && visibility === "visible" && !!parent && isRendered(parent);
+  return (
+    (boxless ? display !== "none" : display === "contents") &&
+    visibility === "visible" &&
+    !!parent &&
+    isRendered(parent)
+  );
 }
 
 /** An empty live region takes no room, and is not there until it says something. @param {Element} element */
@@ -220,7 +226,8 @@ function valueOf(element) {
     return BUTTON_TYPES.has(element.type) ? undefined : element.value;
   }
   if (element instanceof HTMLTextAreaElement) return element.value;
-  if (element instanceof HTMLSelectElement) return [...element.selectedOptions].map((option) => option.label).join(", ");
+  if (element instanceof HTMLSelectElement)
+    return [...element.selectedOptions].map((option) => option.label).join(", ");
   if (element instanceof HTMLProgressElement || element instanceof HTMLMeterElement) return String(element.value);
   if (isEditingHost(element)) return textOf(element).trim();
   return element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow") ?? undefined;

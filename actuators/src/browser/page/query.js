@@ -30,7 +30,10 @@ const USUAL_ROLES = new Map(
 
 /** Drops all that folding white space or transforming case could change. @param {string} text @returns {string} */
 function squeeze(text) {
-  return text.toWellFormed().replace(/[\s\u0085]+/g, "").toUpperCase();
+  return text
+    .toWellFormed()
+    .replace(/[\s\u0085]+/g, "")
+    .toUpperCase();
 }
 
 /** @param {Element} element @param {string} role @returns {boolean} */
