@@ -4,3 +4,4 @@ pub mod browser;
 pub mod gate;
 pub mod secrets;
 pub mod upstream;
+pub mod web;

@@ -10,9 +10,10 @@ use url::Url;
 const SHORTEST: usize = 4;
 
 /// Has no `Debug` or `Display`, so that no value can reach a log.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Secrets(Vec<Secret>);
 
+#[derive(Clone)]
 struct Secret {
     name: String,
     origins: Vec<String>,
@@ -29,6 +30,10 @@ impl Secrets {
             Secret { name, origins, value: value.filter(|_| spellings.is_some()), spellings }
         };
         Self(named.into_iter().map(secret).collect())
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
     }
 
     /// The template's text with its secrets in place, for use on `page` and nowhere else.
@@ -61,6 +66,10 @@ impl Secrets {
             let mask = format!("${{secret:{}}}", secret.name);
             pattern.replace_all(&bytes, regex::bytes::NoExpand(mask.as_bytes())).into_owned()
         })
+    }
+
+    pub fn redact_error(&self, error: Error) -> Error {
+        Error { message: self.redact(&error.message), hint: self.redact(&error.hint), ..error }
     }
 
     /// The name of a secret that is in `bytes` and may not go to `destination`.

@@ -1,1 +1,57 @@
-fn main() {}
+//! The `sendonce` command. Each subcommand reads its files, calls an operation from [`ops`], and prints the answer.
+
+mod commands;
+mod files;
+mod host;
+mod keys;
+mod ops;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use sendonce_core::Error;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::commands::{Cli, Context};
+use crate::output::Output;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    log_to_stderr();
+    let output = Output { json: cli.json };
+    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    let code = runtime.block_on(async {
+        let context = Context::new(cli.dir, output);
+        let result = cli.command.run(&context).await;
+        context.close().await;
+        result.unwrap_or_else(|error| output.error(&error))
+    });
+    runtime.shutdown_background();
+    code.into()
+}
+
+fn usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    if std::env::args_os().any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Output { json: true }.error(&Error::new("bad_usage", cause, "See `sendonce --help`."));
+    }
+    output::BAD_INPUT.into()
+}
+
+/// Only our own events are logged: a library's may hold a request, secrets and all.
+fn log_to_stderr() {
+    let level = std::env::var("SENDONCE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
+    let format = format.with_level(level > LevelFilter::INFO).log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("sendonce", level)).init();
+}

@@ -20,9 +20,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Judges a write that left. `direct` says that no page stands between the caller and the answer.
-    pub fn of(answer: Option<&Response>, findings: Option<&Findings>, direct: bool) -> Self {
-        let Some(answer) = answer else { return Self::OutcomeUnknown };
+    /// Judges a write that was answered. `direct` says that no page stands between the caller and the answer.
+    pub fn of(answer: &Response, findings: Option<&Findings>, direct: bool) -> Self {
         let met = findings.map(Findings::met);
         let foreseen = |findings: &Findings| findings.held().any(|condition| condition.names_status(answer.status));
         match answer.status {

@@ -45,8 +45,12 @@ impl Template {
         Self(vec![Piece::Text(text.into())])
     }
 
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| if let Piece::Secret(name) = piece { Some(&**name) } else { None })
+    }
+
     pub fn has_secret(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Secret(_)))
+        self.secrets().next().is_some()
     }
 
     /// The text, for a place where no secret may go.

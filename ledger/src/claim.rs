@@ -198,6 +198,11 @@ impl Attempt {
         self.dispatch(request, |policy| Event::Leased { policy, process: std::process::id() }).await
     }
 
+    /// Whether that follow-up is yet to be leased.
+    pub fn is_unused(&self, number: u8) -> bool {
+        self.0.claim.effect().is_ok_and(|effect| effect.lease.is_some_and(|lease| !lease.followed_up.contains(&number)))
+    }
+
     /// Takes the lease of a follow-up, `after` the effect's write was answered with that status.
     pub async fn follow_up(&self, request: &Request, number: u8, after: u16) -> Result<Dispatch> {
         self.dispatch(request, |policy| Event::FollowedUp { policy, number, after }).await

@@ -28,13 +28,17 @@ pub fn open_private(path: &Path) -> Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path).map_err(disk_error)
 }
 
+pub fn is_ledger(dir: &Path) -> bool {
+    dir.join(NOTE).exists() || (dir.join(LOG).exists() && dir.join(KEY).exists())
+}
+
 /// The log gets its name last, so a folder either is a whole ledger or can be made again.
 pub fn create(dir: &Path, policy: Policy, at: Time) -> Result<()> {
     let place = |error: Error| error.at(dir.display());
     DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(disk_error).map_err(place)?;
     let lock = open_private(&dir.join(CLAIMS)).map_err(place)?;
     lock.lock().map_err(disk_error)?;
-    if dir.join(LOG).exists() || dir.join(NOTE).exists() {
+    if is_ledger(dir) || dir.join(LOG).exists() {
         let hint = "Change it with `sendonce policy add`, or pass --dir for another one.";
         return Err(Error::new("ledger_exists", format!("{} already holds a ledger", dir.display()), hint));
     }

@@ -18,6 +18,7 @@ mod view;
 pub use claim::{Attempt, Claim, Dispatch, Ending, cancelled, unknown};
 pub use engine::{Actuator, Job, Rehearsed, Submission};
 pub use export::Checked;
+pub use folder::{is_ledger, random};
 pub use ledger::{Clock, Ledger, Machine};
 pub use log::Disk;
 pub use topic::Note;

@@ -1,0 +1,53 @@
+//! A cookie or authorization value typed into an `http` step is never stored: it becomes a secret of this process.
+
+use sendonce_core::capability::parse_url;
+use sendonce_core::step::Step;
+use sendonce_core::template::Template;
+use sendonce_core::{Error, Result};
+use sendonce_ledger::Ledger;
+
+use super::Web;
+use crate::secrets::Secrets;
+
+const PREFIX: &str = "typed-";
+const MOST_REMEMBERED: usize = 4096;
+
+impl Web {
+    /// Replaces each such value with a name that only the same value gets.
+    pub fn withhold_credentials(&self, steps: &mut [Step], ledger: &Ledger) -> Result<()> {
+        for step in steps {
+            let Step::Http(step) = step else { continue };
+            for (header, template) in &mut step.headers {
+                let is_credential = ["authorization", "cookie"].iter().any(|name| header.eq_ignore_ascii_case(name));
+                let Some(typed) = is_credential.then(|| template.plain().ok()).flatten() else { continue };
+                let origin = parse_url(&step.url.expand(|_| Ok("secret".into()))?)?.origin().ascii_serialization();
+                // Without its scheme, the value is also found where a server echoes only the token.
+                let has_scheme =
+                    |(scheme, token): &(&str, &str)| scheme.chars().all(char::is_alphabetic) && token.len() >= 8;
+                let token = typed.split_once(' ').filter(has_scheme).map_or(&*typed, |(_, token)| token);
+                let name = format!("{PREFIX}{:.12}", ledger.fingerprint(&(&origin, token)).to_string());
+                *template = Template::try_from(format!("{}${{secret:{name}}}", &typed[..typed.len() - token.len()]))?;
+
+                let mut known = self.0.credentials.lock();
+                if known.len() >= MOST_REMEMBERED {
+                    known.clear();
+                }
+                known.entry(name.clone()).or_insert_with(|| Secrets::new([(name, vec![origin], Some(token.into()))]));
+            }
+        }
+        Ok(())
+    }
+
+    /// The credentials that were withheld from these steps.
+    pub(super) fn credentials_for(&self, steps: &[Step]) -> Result<Vec<Secrets>> {
+        let headers = steps
+            .iter()
+            .filter_map(|step| if let Step::Http(step) = step { Some(step.headers.values()) } else { None });
+        let names = headers.flatten().flat_map(Template::secrets).filter(|name| name.starts_with(PREFIX));
+        let forgotten = || {
+            let hint = "Use `sendonce run` with the effect's file, or name the value as ${secret:NAME}.";
+            Error::new("secret_missing", "a cookie or authorization value typed into the effect is not stored", hint)
+        };
+        names.map(|name| self.0.credentials.lock().get(name).cloned().ok_or_else(forgotten)).collect()
+    }
+}

@@ -1,0 +1,260 @@
+//! Applies the policy to each request: a read passes, a denial stops, and a write is handed on.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::header::ACCESS_CONTROL_REQUEST_METHOD;
+use http::{Method, Response, StatusCode};
+use parking_lot::Mutex;
+use sendonce_core::address::Reach;
+use sendonce_core::capability::{Capability, Scope};
+use sendonce_core::capture::{Author, capture};
+use sendonce_core::evidence::{Fate, Passage};
+use sendonce_core::policy::{Decision, Ruling};
+use sendonce_core::request::Request;
+use sendonce_core::{Error, Result, text};
+use sendonce_ledger::Ledger;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::Means;
+use super::write::Write;
+use crate::gate::{Judge, refusal};
+use crate::upstream::{Body, Outgoing};
+
+/// A page that floods the gate cannot grow a record past this.
+const MOST_PASSAGES: usize = 100;
+const MOST_WAITING: usize = 64;
+
+pub struct Filter {
+    ledger: Ledger,
+    pub means: Means,
+    writes: mpsc::Sender<Write>,
+    seen: Mutex<Seen>,
+}
+
+struct Seen {
+    passages: Vec<Passage>,
+    /// Why the latest write was refused.
+    refusal: Option<Error>,
+    /// The latest page that could not be loaded, and why.
+    dead_end: Option<(Url, Error)>,
+    reading: usize,
+    last: Instant,
+}
+
+impl Filter {
+    pub fn new(ledger: Ledger, means: Means) -> (Arc<Self>, mpsc::Receiver<Write>) {
+        let (writes, received) = mpsc::channel(MOST_WAITING);
+        let seen = Seen { passages: Vec::new(), refusal: None, dead_end: None, reading: 0, last: Instant::now() };
+        (Self { ledger, means, writes, seen: seen.into() }.into(), received)
+    }
+
+    pub async fn handle(
+        self: &Arc<Self>,
+        mut outgoing: Outgoing,
+        author: Author,
+        gone: CancellationToken,
+    ) -> Result<Response<Body>> {
+        self.touch();
+        let (request, ruling) = self.rule(&outgoing, author)?;
+        if ruling.decision != Decision::Read {
+            let (reply, replied) = oneshot::channel();
+            let write = Write { outgoing, request, ruling, author, gone, reply, filter: self.clone() };
+            let _ = self.writes.send(write).await;
+            return replied.await.unwrap_or_else(|_| Err(super::write::stopped("no step was waiting for it")));
+        }
+        if !outgoing.method.is_safe() {
+            self.note(&ruling.capability, Fate::Read, "");
+        }
+        if author == Author::Step {
+            outgoing.accept_decodable();
+            return Ok(self.means.upstream.fetch(outgoing, ruling.reach).await?.into_response());
+        }
+        let _reading = Reading::start(self);
+        self.means.upstream.read(outgoing, ruling.reach).await
+    }
+
+    /// The request as it may be recorded, and a ruling that is not a denial.
+    fn rule(&self, outgoing: &Outgoing, author: Author) -> Result<(Request, Ruling)> {
+        let Outgoing { method, url, headers, body } = outgoing;
+        let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let request =
+            capture(method.as_str(), url, pairs, body, author).redacted(|text| self.means.secrets.redact(text));
+        let policy = &self.ledger.shared()?.policy;
+        let mut ruling = policy.decide_for(&request, author == Author::Client && is_subresource(outgoing))?;
+        let announced = headers.get(ACCESS_CONTROL_REQUEST_METHOD).and_then(|method| method.to_str().ok());
+        // A preflight stands or falls with the request that it announces.
+        if let (Some(action), &Method::OPTIONS, Decision::Deny, None) =
+            (announced, method, ruling.decision, &ruling.rule)
+        {
+            ruling = policy.rule_on(Capability { action: action.into(), ..ruling.capability }, true);
+            ruling.decision = if ruling.decision == Decision::Deny { Decision::Deny } else { Decision::Read };
+        }
+        let parts = [url.as_str().as_bytes(), body].into_iter().chain(headers.values().map(|value| value.as_bytes()));
+        self.admit(&ruling, parts, url)?;
+        Ok((request, ruling))
+    }
+
+    fn admit<'a>(&self, ruling: &Ruling, mut parts: impl Iterator<Item = &'a [u8]>, url: &Url) -> Result<()> {
+        let error = match parts.find_map(|part| self.means.secrets.leaked(part, url)) {
+            _ if ruling.decision == Decision::Deny => ruling.denial(),
+            Some(name) => {
+                let message = format!("{} carries the secret {name}, which is for another origin", ruling.capability);
+                Error::new(
+                    "secret_refused",
+                    message,
+                    "If it belongs there, add that origin with `policy add --secret`.",
+                )
+            }
+            None => return Ok(()),
+        };
+        self.note(&ruling.capability, Fate::Stopped, &error.code);
+        if ruling.capability.action != "GET" || ruling.rule.is_some() {
+            self.seen.lock().refusal = Some(error.clone());
+        }
+        Err(error)
+    }
+
+    pub fn note(&self, capability: &Capability, fate: Fate, detail: &str) {
+        let capability = self.means.secrets.redact(&capability.to_string());
+        let passage = Passage { capability: text::clip(&capability).into(), fate, detail: detail.into() };
+        let passages = &mut self.seen.lock().passages;
+        if (passages.len() < MOST_PASSAGES && !passages.contains(&passage)) || fate == Fate::FollowUp {
+            passages.push(passage);
+        }
+    }
+
+    /// The capability of the latest write that was stopped for this reason.
+    pub fn last_stopped(&self, why: &str) -> Option<String> {
+        self.seen
+            .lock()
+            .passages
+            .iter()
+            .rfind(|passage| passage.detail == why)
+            .map(|passage| passage.capability.clone())
+    }
+
+    pub fn take_passages(&self) -> Vec<Passage> {
+        std::mem::take(&mut self.seen.lock().passages)
+    }
+
+    pub fn take_refusal(&self) -> Option<Error> {
+        self.seen.lock().refusal.take()
+    }
+
+    /// Why the page at this address is the gate's own error page, if it is.
+    pub fn dead_end(&self, page: &str) -> Option<Error> {
+        let page = page.split('#').next().unwrap_or_default();
+        self.seen
+            .lock()
+            .dead_end
+            .take_if(|(url, _)| self.means.secrets.redact(url.as_str()) == page)
+            .map(|(_, error)| error)
+    }
+
+    /// How long it has been since a request was under way.
+    pub fn idle(&self) -> Duration {
+        let seen = self.seen.lock();
+        if seen.reading > 0 { Duration::ZERO } else { seen.last.elapsed() }
+    }
+
+    pub fn touch(&self) {
+        self.seen.lock().last = Instant::now();
+    }
+}
+
+struct Reading<'a>(&'a Filter);
+
+impl<'a> Reading<'a> {
+    fn start(filter: &'a Filter) -> Self {
+        filter.seen.lock().reading += 1;
+        Self(filter)
+    }
+}
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.0.touch();
+        self.0.seen.lock().reading -= 1;
+    }
+}
+
+/// Browsers send `Sec-Fetch-*` only to secure origins, but ask to upgrade every navigation.
+fn is_navigation(request: &Outgoing) -> bool {
+    request.headers.contains_key("upgrade-insecure-requests")
+        || request.headers.get("sec-fetch-mode").is_some_and(|mode| mode == "navigate")
+}
+
+fn is_subresource(request: &Outgoing) -> bool {
+    match request.headers.get("sec-fetch-dest") {
+        Some(destination) => destination != "document",
+        None => !is_navigation(request) && ["referer", "origin"].iter().any(|name| request.headers.contains_key(*name)),
+    }
+}
+
+impl Write {
+    pub fn is_navigation(&self) -> bool {
+        is_navigation(&self.outgoing)
+    }
+}
+
+impl Judge for Filter {
+    fn request(self: Arc<Self>, request: Outgoing, gone: CancellationToken) -> BoxFuture<'static, Response<Body>> {
+        let (page, is_get) = (is_navigation(&request).then(|| request.url.clone()), request.method == Method::GET);
+        let answer = async move {
+            let error = match self.handle(request, Author::Client, gone).await {
+                Ok(response) => return response,
+                Err(error) => self.means.secrets.redact_error(error),
+            };
+            // A 204 leaves a page as it is. To a script it would read as success.
+            let status = match &*error.code {
+                "write_stopped" | "policy_denied" if page.is_some() && !is_get => return no_content(),
+                "write_stopped" if page.is_some() => return no_content(),
+                "write_stopped" => StatusCode::SERVICE_UNAVAILABLE,
+                "policy_denied" | "secret_refused" | "private_address" | "bad_url" => StatusCode::FORBIDDEN,
+                _ => StatusCode::BAD_GATEWAY,
+            };
+            if let Some(page) = page {
+                self.seen.lock().dead_end = Some((page, error.clone()));
+            }
+            refusal(status, &error)
+        };
+        answer.boxed()
+    }
+
+    fn socket(&self, handshake: &Outgoing) -> Option<Reach> {
+        let (_, ruling) = self.rule(handshake, Author::Client).ok()?;
+        (ruling.decision == Decision::Read).then_some(ruling.reach)
+    }
+
+    fn message(&self, url: &Url, message: &[u8]) -> bool {
+        self.touch();
+        let Ok(shared) = self.ledger.shared() else { return false };
+        let capability = Capability { namespace: "ws".into(), action: "send".into(), scope: Scope::Url(url.clone()) };
+        let mut ruling = shared.policy.rule_on(capability, false);
+        if ruling.decision != Decision::Read {
+            ruling.decision = Decision::Deny;
+        }
+        let mut home = url.clone();
+        let _ = home.set_scheme(if url.scheme() == "wss" { "https" } else { "http" });
+        self.admit(&ruling, [message].into_iter(), &home)
+            .inspect(|()| self.note(&ruling.capability, Fate::Read, ""))
+            .is_ok()
+    }
+
+    fn refused(&self, error: Error) {
+        if error.code == "request_too_large" {
+            self.seen.lock().refusal = Some(error);
+        }
+    }
+}
+
+fn no_content() -> Response<Body> {
+    let mut response = Response::new(crate::upstream::full(""));
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    response
+}

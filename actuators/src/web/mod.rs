@@ -1,0 +1,96 @@
+//! The actuator for pages and `http` steps.
+//!
+//! Every request meets a [`Filter`], which passes reads and hands each write to whoever runs the steps. A rehearsal lets
+//! them all drop; a commit sends the one that was signed.
+
+mod commit;
+mod credentials;
+mod filter;
+mod http_step;
+mod rehearse;
+mod session;
+mod watch;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use sendonce_core::Result;
+use sendonce_core::rules::Shared;
+use sendonce_ledger::{Actuator, Attempt, Ending, Job, Rehearsed};
+
+pub use self::filter::Filter;
+pub use self::session::Session;
+pub use self::write::Write;
+use crate::browser::Browser;
+use crate::gate::Authority;
+use crate::secrets::Secrets;
+use crate::upstream::Upstream;
+
+/// One for each process. Chromium starts when a step first needs it.
+#[derive(Clone, Default)]
+pub struct Web(Arc<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    chromium: tokio::sync::Mutex<Option<Arc<Chromium>>>,
+    means: Mutex<Option<(u32, Means)>>,
+    credentials: Mutex<HashMap<String, Secrets>>,
+}
+
+struct Chromium {
+    browser: Browser,
+    authority: Arc<Authority>,
+}
+
+/// What one version of the policy gives requests to work with.
+#[derive(Clone)]
+pub struct Means {
+    pub secrets: Arc<Secrets>,
+    pub upstream: Upstream,
+}
+
+impl Web {
+    pub fn means(&self, shared: &Shared) -> Result<Means> {
+        let mut cached = self.0.means.lock();
+        if let Some((_, means)) = cached.as_ref().filter(|(version, _)| *version == shared.version) {
+            return Ok(means.clone());
+        }
+        let named = shared.policy.secrets.iter();
+        let secrets = named.map(|(name, to)| (name.clone(), to.iter().cloned().collect(), std::env::var(name).ok()));
+        let means =
+            Means { secrets: Secrets::new(secrets).into(), upstream: Upstream::new(&shared.policy.certificates)? };
+        Ok(cached.insert((shared.version, means)).1.clone())
+    }
+
+    async fn chromium(&self) -> Result<Arc<Chromium>> {
+        let mut running = self.0.chromium.lock().await;
+        if let Some(chromium) = running.as_ref().filter(|chromium| chromium.browser.is_alive()) {
+            return Ok(chromium.clone());
+        }
+        tracing::info!("Starting Chromium");
+        let authority = Arc::new(Authority::ephemeral()?);
+        let browser = Browser::launch(&authority.spki()).await?;
+        Ok(running.insert(Chromium { browser, authority }.into()).clone())
+    }
+
+    /// Ends Chromium, if it was started.
+    pub async fn close(&self) {
+        if let Some(chromium) = self.0.chromium.lock().await.take() {
+            chromium.browser.close().await;
+        }
+    }
+}
+
+impl Actuator for Web {
+    fn rehearse<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Rehearsed, Ending>> {
+        rehearse::rehearse(self, job).boxed()
+    }
+
+    fn commit<'a>(&'a self, job: &'a Job, attempt: &'a Attempt) -> BoxFuture<'a, Ending> {
+        commit::commit(self, job, attempt).boxed()
+    }
+}

@@ -1,0 +1,142 @@
+//! A rehearsal: the steps run for real, and every write is captured and stopped.
+
+use std::time::Duration;
+
+use sendonce_core::capability::{Capability, Fit, Pattern, Scope};
+use sendonce_core::evidence::Rehearsal;
+use sendonce_core::request::Request;
+use sendonce_core::spec::Spec;
+use sendonce_core::step::Step;
+use sendonce_core::{Error, Result};
+use sendonce_ledger::{Ending, Job, Rehearsed, cancelled};
+use tokio::sync::watch;
+
+use super::session::{patience, split};
+use super::{Session, Web};
+
+/// A script may start a second write a while after its first. A form that navigates leaves no page to do so.
+pub const CALM_AFTER_FETCH: Duration = Duration::from_millis(500);
+const CALM_AFTER_NAVIGATION: Duration = Duration::from_millis(50);
+/// For pages that poll, and so are never calm.
+pub const LONGEST_SETTLING: Duration = Duration::from_secs(3);
+const MOST_CANDIDATES: usize = 20;
+
+struct Captured {
+    request: Request,
+    capability: Capability,
+}
+
+pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
+    let session = Session::new(web, &job.ledger, &job.spec.steps)?;
+    match job.cancel.run_until_cancelled(capture(&session, job)).await.unwrap_or_else(|| Err(cancelled())) {
+        Ok(rehearsal) => Ok(Rehearsed { rehearsal, screenshots: session.take_screenshots() }),
+        Err(error) => Err(session.conclude(error.into()).await),
+    }
+}
+
+async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Rehearsal> {
+    let (before, last, after) = split(&spec.steps)?;
+    session.lead_up(before, files).await?;
+    // What earlier steps set going must be over, or it would count as the last one's.
+    let settle = async {
+        tokio::join!(session.quiet(Duration::from_millis(50), Duration::from_secs(1)), session.take_screenshot())
+    };
+    session.stopping_writes(settle).await;
+    session.filter.take_refusal();
+
+    let mut writes = Vec::<Captured>::new();
+    let (found, mut calm) = watch::channel(None);
+    let collect = async {
+        loop {
+            let write = session.write().await;
+            let captured = Captured { request: write.request.clone(), capability: write.ruling.capability.clone() };
+            if competes(spec, &captured) {
+                found.send_replace(Some(if write.is_navigation() { CALM_AFTER_NAVIGATION } else { CALM_AFTER_FETCH }));
+            }
+            let is_new = writes.iter().all(|known| known.request.difference(&captured.request, &spec.vary).is_some());
+            if is_new && writes.len() < MOST_CANDIDATES {
+                writes.push(captured);
+            }
+            write.stop(REHEARSED);
+        }
+    };
+    let act = async {
+        let performed = session.perform(last, files).await;
+        if performed.is_ok() && !matches!(last, Step::Http(_)) {
+            tokio::select! {
+                _ = calm.wait_for(Option::is_some) => {}
+                () = session.quiet(patience(after), patience(after) + LONGEST_SETTLING) => {}
+            }
+        }
+        let calm = calm.borrow().filter(|_| !matches!(last, Step::Http(_)));
+        session.quiet(calm.unwrap_or_default(), calm.map_or(Duration::ZERO, |_| LONGEST_SETTLING)).await;
+        performed
+    };
+    let performed = tokio::select! { performed = act => performed, never = collect => never };
+    if let (Err(error), true) = (performed, writes.is_empty()) {
+        return Err(session.blame(error).at(format!("step {}", before.len() + 1)));
+    }
+
+    let Captured { request, capability } = choose(spec, writes, session.filter.take_refusal())?;
+    let own = capability.to_string();
+    let mut traffic = session.filter.take_passages();
+    traffic.retain(|passage| passage.capability != own || passage.detail != REHEARSED);
+    let follow_ups = follow_ups(spec, &capability)?;
+    Ok(Rehearsal { purpose: spec.purpose.clone(), request, vary: spec.vary.clone(), follow_ups, traffic })
+}
+
+const REHEARSED: &str = "in rehearsal";
+
+/// Whether `send`, if there is one, picks this write.
+fn competes(spec: &Spec, write: &Captured) -> bool {
+    spec.send.as_ref().is_none_or(|pattern| pattern.matches(&write.capability, Fit::Exact))
+}
+
+fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Result<Captured> {
+    let list =
+        |writes: &[Captured]| writes.iter().map(|write| write.capability.to_string()).collect::<Vec<_>>().join(", ");
+    let (mut picked, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| competes(spec, write));
+    if picked.iter().any(|write| follow_ups(spec, &write.capability).is_ok()) {
+        picked.retain(|write| follow_ups(spec, &write.capability).is_ok());
+    }
+    match (&picked[..], &spec.send) {
+        ([_], _) => Ok(picked.remove(0)),
+        ([], Some(send)) if !others.is_empty() => {
+            let message = format!("none of the last step's writes matches {send}: {}", list(&others));
+            Err(Error::new("no_write", message, "Correct `send`."))
+        }
+        ([], _) => Err(refusal.unwrap_or_else(no_write)),
+        ([first, rest @ ..], _) => {
+            let twin = rest.iter().find(|other| other.request.same_endpoint(&first.request));
+            let hint = match twin.and_then(|twin| first.request.difference(&twin.request, &spec.vary)) {
+                Some(difference) => {
+                    format!("Two differ in {}. If one is a retry of the other, name that in `vary`.", difference.what)
+                }
+                None => format!("Pick one in the effect file, as in `send: {}`.", first.capability),
+            };
+            Err(Error::new(
+                "ambiguous_write",
+                format!("the last step causes {} writes: {}", picked.len(), list(&picked)),
+                hint,
+            ))
+        }
+    }
+}
+
+pub fn no_write() -> Error {
+    let hint = "Make the step that writes the last one. For a page that writes late, end with a `wait` step.";
+    Error::new("no_write", "the last step caused no write", hint)
+}
+
+/// The effect's follow-ups, given its own write.
+fn follow_ups(spec: &Spec, own: &Capability) -> Result<Vec<Pattern>> {
+    let Scope::Url(url) = &own.scope else { return Ok(Vec::new()) };
+    let read = |source: &String| match Pattern::follow_up(source, &url.origin().ascii_serialization())? {
+        pattern if pattern.matches(own, Fit::Segments) => {
+            let message = format!("the follow-up {pattern} matches the effect's own write");
+            Err(Error::new("bad_effect", message, "Remove it: that write is sent once."))
+        }
+        pattern => Ok(pattern),
+    };
+    spec.follow_ups.iter().map(read).collect()
+}

@@ -1,0 +1,204 @@
+//! One run of steps, with a page of its own behind a gate of its own.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sendonce_core::capture::Author;
+use sendonce_core::evidence::Response;
+use sendonce_core::outcome::Outcome;
+use sendonce_core::spec::Files;
+use sendonce_core::step::{HttpStep, Step};
+use sendonce_core::{Error, Result};
+use sendonce_ledger::{Ending, Ledger};
+use tokio::sync::{OnceCell, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::write::recorded;
+use super::{Filter, Web, Write, http_step};
+use crate::browser::{Context, Performed};
+use crate::gate::Gate;
+use crate::upstream::Answer;
+
+const POLL: Duration = Duration::from_millis(10);
+const MOST_SCREENSHOTS: usize = 20;
+/// A page that is busy or waits on a held request may never be drawn.
+const SCREENSHOT_TIME: Duration = Duration::from_secs(3);
+
+pub struct Session {
+    web: Web,
+    pub filter: Arc<Filter>,
+    writes: tokio::sync::Mutex<mpsc::Receiver<Write>>,
+    page: OnceCell<(Gate, Context)>,
+    screenshots: parking_lot::Mutex<Vec<Vec<u8>>>,
+}
+
+impl Session {
+    pub fn new(web: &Web, ledger: &Ledger, steps: &[Step]) -> Result<Self> {
+        let mut means = web.means(&*ledger.shared()?)?;
+        for credential in web.credentials_for(steps)? {
+            Arc::make_mut(&mut means.secrets).extend(credential);
+        }
+        let (filter, writes) = Filter::new(ledger.clone(), means);
+        Ok(Self {
+            web: web.clone(),
+            filter,
+            writes: writes.into(),
+            page: OnceCell::new(),
+            screenshots: Default::default(),
+        })
+    }
+
+    /// The page, if a step has needed one.
+    pub fn page(&self) -> Option<&Context> {
+        self.page.get().map(|(_, context)| context)
+    }
+
+    pub async fn open_page(&self) -> Result<&Context> {
+        let open = async || {
+            let (chromium, means) = (self.web.chromium().await?, &self.filter.means);
+            let address = (Ipv4Addr::LOCALHOST, 0).into();
+            let gate =
+                Gate::listen(address, chromium.authority.clone(), means.upstream.clone(), self.filter.clone()).await?;
+            let context = chromium.browser.context(gate.address(), means.secrets.clone()).await?;
+            Ok::<_, Error>((gate, context))
+        };
+        Ok(&self.page.get_or_try_init(open).await?.1)
+    }
+
+    /// The next write that the steps cause.
+    pub async fn write(&self) -> Write {
+        self.writes.lock().await.recv().await.expect("the filter holds the sender, and lives as long as this")
+    }
+
+    /// Runs one step. Something must take its writes meanwhile, or an `http` step waits for ever.
+    pub async fn perform(&self, step: &Step, files: &Files) -> Result<Performed> {
+        let page = match step {
+            Step::Http(step) => return self.request(step).await.and_then(accepted).map(|()| Performed::default()),
+            Step::Wait { ms: Some(ms), target: None } => {
+                tokio::time::sleep(Duration::from_millis(ms.0.into())).await;
+                return Ok(Performed::default());
+            }
+            _ => self.open_page().await?,
+        };
+        let performed = page.perform(step, files).await;
+        self.filter.touch();
+        if (performed.is_err() || matches!(step, Step::Open { .. }))
+            && let Some(error) = self.filter.dead_end(&page.url().await.unwrap_or_default())
+        {
+            return Err(error);
+        }
+        performed.inspect(|performed| self.keep(performed.screenshot.clone()))
+    }
+
+    pub async fn request(&self, step: &HttpStep) -> Result<Response> {
+        let secrets = &self.filter.means.secrets;
+        let outgoing = http_step::outgoing(step, secrets)?;
+        let asked = outgoing.headers.clone();
+        let response = self.filter.handle(outgoing, Author::Step, CancellationToken::new()).await?;
+        Ok(recorded(&Answer::collect(response).await?, &asked, secrets))
+    }
+
+    /// Runs steps that may not write, numbered from 1.
+    pub async fn lead_up(&self, steps: &[Step], files: &Files) -> Result<()> {
+        let run = async {
+            for (step, number) in steps.iter().zip(1..) {
+                self.perform(step, files).await.map_err(|error| self.blame(error).at(format!("step {number}")))?;
+            }
+            Ok(())
+        };
+        self.stopping_writes(run).await
+    }
+
+    pub async fn stopping_writes<T>(&self, work: impl Future<Output = T>) -> T {
+        let stop = async {
+            loop {
+                self.write().await.stop(EARLY);
+            }
+        };
+        tokio::select! { done = work => done, never = stop => never }
+    }
+
+    /// A step that fails after a write was stopped most likely needed that write, as with a login.
+    pub fn blame(&self, error: Error) -> Error {
+        let Some(stopped) = self.filter.last_stopped(EARLY) else { return error };
+        let rule = sendonce_core::text::shell(&format!("read {stopped}")).into_owned();
+        let hint =
+            format!("If that is no effect, as with a login: sendonce policy add --rule {rule} --key PRIVATE_KEY");
+        match &*error.code {
+            "write_stopped" => Error::new("early_write", format!("{stopped} writes, and only the last step may"), hint),
+            _ => Error { message: format!("{}; before that, {stopped} was stopped", error.message), hint, ..error },
+        }
+    }
+
+    /// Waits until nothing has happened for `calm`, but no longer than `most`.
+    pub async fn quiet(&self, calm: Duration, most: Duration) {
+        let deadline = Instant::now() + most;
+        while !self.is_quiet(calm) && Instant::now() < deadline {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    pub fn is_quiet(&self, calm: Duration) -> bool {
+        self.page().is_none_or(|page| !page.is_loading() && self.filter.idle() > calm)
+    }
+
+    pub async fn take_screenshot(&self) {
+        if let Some(page) = self.page() {
+            self.keep(tokio::time::timeout(SCREENSHOT_TIME, page.screenshot()).await.ok().and_then(Result::ok));
+        }
+    }
+
+    fn keep(&self, screenshot: Option<Vec<u8>>) {
+        let mut kept = self.screenshots.lock();
+        kept.extend(screenshot);
+        if kept.len() > MOST_SCREENSHOTS {
+            kept.remove(0);
+        }
+    }
+
+    pub fn take_screenshots(&self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.screenshots.lock())
+    }
+
+    /// Adds what the session saw to an ending, and takes any secret out of it.
+    pub async fn conclude(&self, mut ending: Ending) -> Ending {
+        if ending.outcome != Outcome::Confirmed
+            && ending.report.error.as_ref().is_none_or(|error| error.code != "cancelled")
+        {
+            self.stopping_writes(self.take_screenshot()).await;
+        }
+        ending.report.error = ending.report.error.map(|error| self.filter.means.secrets.redact_error(error));
+        (ending.report.traffic, ending.screenshots) = (self.filter.take_passages(), self.take_screenshots());
+        ending
+    }
+}
+
+const EARLY: &str = "not from the last step";
+
+fn accepted(response: Response) -> Result<()> {
+    if response.status < 400 {
+        return Ok(());
+    }
+    Err(Error::new(
+        "read_failed",
+        format!("the server answered {}", response.status),
+        "Check the step's URL and headers.",
+    ))
+}
+
+/// The steps before the last one that acts, that one, and those after it.
+pub fn split(steps: &[Step]) -> Result<(&[Step], &Step, &[Step])> {
+    let last = steps.iter().rposition(Step::acts);
+    let last = last.ok_or_else(|| Error::new("bad_effect", "no step acts", "Add the step that writes."))?;
+    Ok((&steps[..last], &steps[last], &steps[last + 1..]))
+}
+
+/// How long a calm page gets to start its write: a few seconds, and whatever the effect waits after its last action.
+pub fn patience(after: &[Step]) -> Duration {
+    let waited = |step: &Step| match step {
+        Step::Wait { ms, .. } => ms.map_or(10_000, |ms| ms.0.into()),
+        _ => 0,
+    };
+    Duration::from_millis(3000 + after.iter().map(waited).sum::<u64>())
+}

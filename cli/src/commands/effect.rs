@@ -1,0 +1,160 @@
+//! The agent's commands: `run`, its stages, `show` and `list`.
+
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use sendonce_core::document::Document;
+use sendonce_core::effect::Stage;
+use sendonce_core::evidence::Fate;
+use sendonce_core::outcome::Outcome;
+use sendonce_core::spec::{MAX_FILE, MAX_UPLOADS, Parameters, Spec};
+use sendonce_core::{Result, text};
+use sendonce_ledger::{EffectView, Listing};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Context, milliseconds, pair};
+use crate::files;
+use crate::ops::effect::{Commit, List, Prepare, Rehearse, Run, Seal, Show};
+use crate::output::Present;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Takes an effect as far as it can go. Always safe to repeat.
+    Run {
+        #[command(flatten)]
+        effect: EffectFile,
+        /// Wait this long for an approver, such as 10m.
+        #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
+        wait: Option<u64>,
+    },
+    /// Records an effect without running any step.
+    Prepare(EffectFile),
+    Rehearse(Rehearse),
+    Commit(Commit),
+    Seal(Seal),
+    Show(Show),
+    List(List),
+}
+
+#[derive(clap::Args)]
+pub struct EffectFile {
+    /// An effect in JSON or YAML.
+    file: PathBuf,
+    /// A value for `${NAME}` in the file.
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
+    parameters: Vec<(String, String)>,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        if matches!(self, Self::Run { .. } | Self::Rehearse(_) | Self::Commit(_)) {
+            context.catch_interrupts();
+        }
+        let (effect, exit): (_, fn(&EffectView) -> u8) = match self {
+            Self::Run { effect, wait } => {
+                (context.call(Run { wait_ms: wait.unwrap_or(0), ..effect.load()? }).await?, exit_code)
+            }
+            Self::Commit(commit) => (context.call(commit).await?, exit_code),
+            Self::Prepare(effect) => (context.call(Prepare(effect.load()?)).await?, |_| 0),
+            Self::Rehearse(rehearse) => (context.call(rehearse).await?, |effect| match effect.outcome {
+                Some(Outcome::NotSent | Outcome::Rejected) => exit_code(effect),
+                _ => 0,
+            }),
+            Self::Seal(seal) => (context.call(seal).await?, |_| 0),
+            Self::Show(show) => (context.call(show).await?, |_| 0),
+            Self::List(list) => return Ok(context.output.print(&context.call(list).await?)),
+        };
+        context.output.print(&effect);
+        Ok(exit(&effect))
+    }
+}
+
+impl EffectFile {
+    fn load(self) -> Result<Run> {
+        let source = files::read_text(&self.file, MAX_FILE)?;
+        let parameters: Parameters = self.parameters.into_iter().collect();
+        let spec = Document::parse(&source).and_then(|document| Spec::from_document(&document, &parameters));
+        let spec = spec.map_err(|error| error.at(self.file.display()))?;
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        // One that is gone is no fault yet: the ledger may have it from an earlier run.
+        let present =
+            spec.uploads().into_iter().map(|name| (name, folder.join(name))).filter(|(_, path)| path.exists());
+        let files = present.map(|(name, path)| Ok((name.into(), STANDARD.encode(files::read(&path, MAX_UPLOADS)?))));
+        Ok(Run {
+            effect: raw(&source),
+            params: Some(raw(&parameters)),
+            files: files.collect::<Result<_>>()?,
+            wait_ms: 0,
+        })
+    }
+}
+
+pub fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("text and maps of text are JSON")
+}
+
+pub fn exit_code(effect: &EffectView) -> u8 {
+    match effect.outcome {
+        Some(Outcome::Confirmed | Outcome::AlreadySatisfied) => 0,
+        None if effect.state == Stage::Sending => 6,
+        None => 3,
+        Some(Outcome::NotSent | Outcome::Rejected) => 4,
+        Some(Outcome::Contradicted) => 5,
+        Some(Outcome::NotObserved | Outcome::Ambiguous | Outcome::OutcomeUnknown) => 6,
+    }
+}
+
+fn standing(effect: &EffectView) -> String {
+    effect.outcome.map_or_else(|| effect.state.to_string(), |outcome| outcome.to_string())
+}
+
+impl Present for EffectView {
+    fn lines(&self) -> Vec<String> {
+        let id = text::shell(self.id.as_str());
+        let mut lines = vec![format!("{}: {}", self.id, standing(self))];
+        lines.extend((!self.purpose.is_empty()).then(|| format!("  purpose   {}", text::clip(&self.purpose))));
+        lines.extend(self.request.iter().map(|request| format!("  request   {}", text::clip(&request.to_string()))));
+        lines.extend((!self.approved_by.is_empty()).then(|| format!("  approver  {}", self.approved_by.join(", "))));
+        lines.extend(
+            self.response
+                .iter()
+                .map(|response| format!("  answer    {} {}", response.status, text::clip(response.body.trim()))),
+        );
+        let stopped = self.traffic.iter().filter(|passage| passage.fate == Fate::Stopped).take(5);
+        lines.extend(stopped.map(|passage| format!("  stopped   {} ({})", passage.capability, passage.detail)));
+        lines.extend(self.receipt.iter().map(|receipt| format!("  receipt   {receipt}")));
+        lines.extend(match (&self.error, self.state) {
+            (Some(error), _) => vec![format!("  cause     {error}"), error.hint.clone()],
+            (None, Stage::Prepared) => vec![format!("Next: sendonce rehearse {id}")],
+            (None, Stage::WaitingApproval) => {
+                vec![format!("Nothing was sent. Next, an approver: sendonce approve {id} --key PRIVATE_KEY")]
+            }
+            (None, Stage::Approved) => vec![format!("Next: run it again, or sendonce commit {id}")],
+            (None, Stage::Sending) => vec![format!("It is being sent. To wait for the result: sendonce commit {id}")],
+            (None, Stage::Finished | Stage::Sealed) => Vec::new(),
+        });
+        lines
+    }
+}
+
+impl Present for Listing {
+    fn lines(&self) -> Vec<String> {
+        if self.effects.is_empty() {
+            return vec!["No effects. Start one with `sendonce run FILE`.".into()];
+        }
+        let width = self.effects.iter().map(|effect| effect.id.as_str().chars().count()).max().unwrap_or(0).min(40);
+        let row = |it: &EffectView| {
+            format!(
+                "{:width$}  {:17}  {:.19}Z  {}",
+                it.id,
+                standing(it),
+                it.updated.to_string(),
+                text::clip(&it.purpose)
+            )
+        };
+        let earlier =
+            self.earlier.iter().map(|id| format!("Earlier ones: sendonce list --before {}", text::shell(id.as_str())));
+        self.effects.iter().map(row).chain(earlier).collect()
+    }
+}

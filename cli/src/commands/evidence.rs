@@ -1,0 +1,126 @@
+//! `pack`, `trust`, `verify` and `fsck`.
+
+use std::io::{BufReader, Read};
+use std::path::PathBuf;
+
+use sendonce_core::Result;
+use sendonce_core::outcome::Outcome;
+use sendonce_core::proof;
+use sendonce_core::verify::{Authority, Demands, EffectReport, Verdict, Verification, verify};
+
+use super::{Context, named};
+use crate::files;
+use crate::ops::evidence::{Fsck, Pack, Trust};
+use crate::output::{Present, count, progress};
+
+/// People see this many effects, the exceptions first. `--json` has them all.
+const SHOWN: usize = 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Pack(Pack),
+    Trust(Trust),
+    /// Checks a pack. It needs no ledger, browser or network.
+    Verify(Verify),
+    Fsck(Fsck),
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    pub pack: PathBuf,
+    /// The host's identity, from `sendonce trust`. Without it the verdict is at best `incomplete`.
+    #[arg(long, value_name = "FILE")]
+    pub trust: Option<PathBuf>,
+    /// Reject the pack unless every effect has this outcome, such as `confirmed`.
+    #[arg(long, value_name = "OUTCOME", value_parser = named::<Outcome>)]
+    pub require: Option<Outcome>,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        let output = context.output;
+        Ok(match self {
+            Self::Pack(pack) => {
+                let out = pack.out.display().to_string();
+                let packed = context.call(pack).await?;
+                let next = format!("An auditor checks it with: sendonce verify {out} --trust TRUST_FILE");
+                output.print_as(&packed, || vec![format!("Wrote {} to {out}.", count(packed.effects, "effect")), next])
+            }
+            Self::Trust(trust) => {
+                let wrote = format!("Wrote {}. Give it to auditors apart from any pack.", trust.out.display());
+                output.print_as(&context.call(trust).await?, || vec![wrote])
+            }
+            Self::Fsck(fsck) => {
+                let checked = context.call(fsck).await?;
+                let (records, effects) = (count(checked.records, "record"), count(checked.effects, "effect"));
+                output.print_as(&checked, || vec![format!("The ledger is whole: {records}, {effects}.")])
+            }
+            Self::Verify(verify) => {
+                let verification = verify.run()?;
+                output.print(&verification);
+                match verification.verdict {
+                    Verdict::Verified => 0,
+                    Verdict::Rejected => 1,
+                    Verdict::Incomplete => 2,
+                }
+            }
+        })
+    }
+}
+
+impl Verify {
+    pub fn run(&self) -> Result<Verification> {
+        let trust = |path: &PathBuf| {
+            proof::Trust::parse(&files::read(path, files::SMALL)?).map_err(|error| error.at(path.display()))
+        };
+        let demands = Demands { trust: self.trust.as_ref().map(trust).transpose()?, require: self.require };
+        let file = files::open(&self.pack)?;
+        let size = file.metadata().map_or(0, |about| about.len()).max(1);
+        let watched = Watched { source: file, read: 0, size, tell: progress("Verifying") };
+        Ok(verify(BufReader::with_capacity(1 << 18, watched), &demands))
+    }
+}
+
+struct Watched<R, F> {
+    source: R,
+    read: u64,
+    size: u64,
+    tell: F,
+}
+
+impl<R: Read, F: FnMut(f64)> Read for Watched<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        (self.tell)(self.read as f64 / self.size as f64);
+        self.source.read(buffer).inspect(|more| self.read += *more as u64)
+    }
+}
+
+impl Present for Verification {
+    fn lines(&self) -> Vec<String> {
+        let mut lines = vec![format!("{}: {}", self.verdict, count(self.effects.len(), "effect"))];
+        let confirmed =
+            |wanted| self.effects.iter().filter(move |effect| (effect.outcome == Some(Outcome::Confirmed)) == wanted);
+        lines.extend(confirmed(false).chain(confirmed(true)).take(SHOWN).map(row));
+        lines.extend(
+            (self.effects.len() > SHOWN).then(|| format!("  and {} more (see --json)", self.effects.len() - SHOWN)),
+        );
+        let sections =
+            [("Proved", &self.proved), ("Asserted by the host", &self.asserted), ("Not checked", &self.not_checked)];
+        for (title, claims) in sections.into_iter().filter(|_| self.verdict != Verdict::Rejected) {
+            lines.push(format!("{title}:"));
+            lines.extend(claims.iter().map(|claim| format!("  {claim}")));
+        }
+        lines.extend(self.findings.iter().flat_map(|finding| [format!("Finding: {finding}"), finding.hint.clone()]));
+        lines
+    }
+}
+
+fn row(effect: &EffectReport) -> String {
+    let standing = effect.outcome.map_or_else(|| effect.state.to_string(), |outcome| outcome.to_string());
+    let authority = match effect.authority {
+        Some(Authority::Signed) => format!("signed by {}", effect.approved_by.join(", ")),
+        Some(Authority::AllowedByPolicy) => "allowed by policy".into(),
+        None => "never sent".into(),
+    };
+    format!("  {}: {standing}; asked by {}; {authority}", effect.id, effect.asked_by)
+}

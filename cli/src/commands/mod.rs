@@ -1,0 +1,81 @@
+//! The command line.
+
+mod approve;
+mod call;
+mod context;
+mod demo;
+mod doctor;
+mod effect;
+mod evidence;
+mod policy;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use sendonce_core::Result;
+
+pub use self::context::Context;
+
+/// Rehearse an effect, sign the exact request, send it at most once, and verify the evidence offline.
+#[derive(Parser)]
+#[command(name = "sendonce", version, after_help = "Start with `sendonce demo`.")]
+pub struct Cli {
+    /// The ledger's folder.
+    #[arg(long, global = true, env = "SENDONCE_DIR", default_value = "./.sendonce")]
+    pub dir: PathBuf,
+    /// Print one JSON object.
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Policy(policy::Command),
+    #[command(flatten)]
+    Effect(effect::Command),
+    #[command(flatten)]
+    Approve(approve::Command),
+    #[command(flatten)]
+    Evidence(evidence::Command),
+    #[command(flatten)]
+    Call(call::Command),
+    /// Checks the set-up, with no effect on the world.
+    Doctor,
+    /// Tells the whole story on a built-in shop.
+    Demo,
+}
+
+impl Command {
+    /// Returns the exit code.
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        match self {
+            Self::Policy(command) => command.run(context).await,
+            Self::Effect(command) => command.run(context).await,
+            Self::Approve(command) => command.run(context).await,
+            Self::Evidence(command) => command.run(context).await,
+            Self::Call(command) => command.run(context).await,
+            Self::Doctor => Ok(doctor::run(context).await),
+            Self::Demo => demo::run(context).await,
+        }
+    }
+}
+
+/// Parses an option's value as one of an enum's names.
+pub fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+/// Parses `NAME=VALUE`.
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+/// Parses `90s`, `15m` or `1h30m` into milliseconds. A bare number is seconds.
+fn milliseconds(text: &str) -> Result<u64, humantime::DurationError> {
+    let unit = if text.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" };
+    Ok(humantime::parse_duration(&format!("{text}{unit}"))?.as_millis().try_into().unwrap_or(u64::MAX))
+}

@@ -1,0 +1,55 @@
+//! Operations by name, for the doors that get JSON.
+
+use std::sync::LazyLock;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::{Schema, schema_for};
+use sendonce_core::{Error, Result, text};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Audience, Operation, approval, effect, evidence};
+use crate::host::Call;
+
+pub static TABLE: LazyLock<Vec<Entry>> =
+    LazyLock::new(|| [effect::entries(), approval::entries(), evidence::entries()].into_iter().flatten().collect());
+
+type Perform = for<'a> fn(&'a Call, &'a RawValue) -> BoxFuture<'a, Result<Box<RawValue>>>;
+
+pub struct Entry {
+    pub name: &'static str,
+    pub audience: Audience,
+    pub params: fn() -> Schema,
+    pub result: fn() -> Schema,
+    pub perform: Perform,
+}
+
+impl Entry {
+    pub fn of<O: Operation>() -> Self {
+        Self {
+            name: O::NAME,
+            audience: O::AUDIENCE,
+            params: || schema_for!(O),
+            result: || schema_for!(O::Output),
+            perform: |call, params| perform::<O>(call, params).boxed(),
+        }
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let unknown = || format!("there is no operation {}", text::quote(&text::clip(name)));
+        let entry = TABLE.iter().find(|entry| entry.name == name);
+        entry.ok_or_else(|| Error::new("bad_method", unknown(), "`sendonce operations` lists them."))
+    }
+
+    pub fn about(&self) -> String {
+        (self.params)().get("description").and_then(|text| text.as_str()).unwrap_or_default().replace('\n', " ")
+    }
+}
+
+async fn perform<O: Operation>(call: &Call, params: &RawValue) -> Result<Box<RawValue>> {
+    let refuse =
+        |why| Error::new("bad_params", format!("{}: {why}", O::NAME), "`sendonce operations --json` has the schemas.");
+    let answer = call.perform(serde_json::from_str::<O>(params.get()).map_err(refuse)?).await?;
+    to_raw_value(&answer)
+        .map_err(|why| Error::new("internal", format!("the answer is not JSON: {why}"), "Report this."))
+}
