@@ -37,7 +37,7 @@ lint: $(VENV)/ready $(NODE)/ready
 	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict $(PYTHON_SOURCE))
 	$(NODE)/node_modules/.bin/eslint --config $(NODE)/eslint.config.mjs --max-warnings 0 $(JAVASCRIPT)
 	$(if $(JAVASCRIPT_SOURCE),$(NODE)/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --skipLibCheck \
-	  --target es2023 --module preserve --moduleDetection force \
+	  --target es2024 --module preserve \
 	  --typeRoots $(NODE)/node_modules/@types --types node $(JAVASCRIPT_SOURCE))
 
 $(VENV)/ready: tests/requirements.txt

@@ -10,6 +10,7 @@ import pytest
 from support.host import BAD_INPUT, CONFIRMED, NOT_SENT, REJECTED, WAITING, clock
 from support.keys import new_key, sign
 from support.marks import both_schemes, cases
+from support.messages import html
 from support.steps import effect, http
 
 
@@ -77,6 +78,25 @@ def test_a_request_that_changed_after_approval_stays_home_until_approved_anew(ho
     assert host("run", payment).ending == CONFIRMED
     assert [write.form["payee"] for write in shop.writes] == ["someone-else"]
     assert host.audited() == {"pay-1": "confirmed"}
+
+
+@cases(
+    "edit, word",
+    added_field=(("<button>", '<button name="tip" value="5">'), "tip"),
+    repeated_field=(("<button>", '<button name="payee" value="acme">'), "payee"),
+    other_path=(("/payments", "/refunds"), "/refunds"),
+    added_query=(("/payments", "/payments?all=1"), "all"),
+)
+def test_an_added_field_or_another_url_is_a_change(host, shop, edit, word):
+    payment = host.approved(shop.by_form())
+    page = shop.unrouted(shop.requests_to("/form.html")[0]).body.decode()
+    shop.routes["GET /form.html"] = html(page.replace(*edit))
+
+    result = host("run", payment)
+
+    assert (result.ending, result.error["code"]) == (NOT_SENT, "request_changed")
+    assert word in result.error["message"]
+    assert shop.writes == []
 
 
 @cases("how, name", field=("freshField", "request_id"), header=("freshHeader", "x-account"))
@@ -275,3 +295,23 @@ def test_run_with_wait_goes_on_once_the_approver_decides(host, shop, decide, end
 def test_run_with_wait_gives_up_in_the_end(host, shop):
     assert host("run", shop.by_http(), "--wait", "1s").ending == WAITING
     assert shop.writes == []
+
+
+def test_a_waiting_run_does_not_send_content_that_replaced_its_own(host, shop):
+    waiter = host.start("run", shop.by_http("1.00"), "--wait", "5m")
+    host.wait_for_state("pay-1", "waiting_approval")
+
+    host.approved(shop.by_http("9000.00"))
+
+    assert waiter.finish().error["code"] == "id_conflict"
+    assert shop.writes == []
+
+
+def test_approvals_that_race_allow_one_request(host, shop):
+    host.rehearsed(shop.by_http())
+
+    racers = [host.start("approve", "pay-1", "--key", host.key, "--yes") for _ in range(4)]
+
+    assert 0 in [racer.finish().code for racer in racers]
+    assert [host("commit", "pay-1").ending for _ in range(2)] == [CONFIRMED, CONFIRMED]
+    assert len(shop.writes) == 1

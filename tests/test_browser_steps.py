@@ -210,7 +210,7 @@ def test_a_file_that_changed_after_approval_is_not_sent(host, shop):
 
     result = host("run", attach(host, shop, b"replaced"))
 
-    assert result.error["code"] in ("request_changed", "id_conflict")
+    assert result.error["code"] == "request_changed"
     assert shop.writes == []
 
 

@@ -12,7 +12,7 @@ from support.host import CONFIRMED, UNKNOWN
 from support.marks import both_schemes, cases
 from support.messages import Hold, html, in_turn, redirect
 from support.shop import RECEIPT, Shop
-from support.steps import effect, http
+from support.steps import PAID, briefly, effect, http
 from support.waiting import eventually
 
 
@@ -197,7 +197,8 @@ def test_no_chromium_outlives_the_host(allowing, shop, stop):
 
 def test_a_browser_that_dies_under_the_host_is_reported_and_nothing_is_resent(allowing, shop):
     shop.answer_payments(in_turn(answering := Hold(RECEIPT), RECEIPT))
-    command = allowing.start("run", shop.by_form())
+    payment = shop.by_form(expect=briefly(PAID))
+    command = allowing.start("run", payment)
     answering.wait_until_reached()
 
     for child in psutil.Process(command.process.pid).children():
@@ -205,5 +206,23 @@ def test_a_browser_that_dies_under_the_host_is_reported_and_nothing_is_resent(al
     answering.release()
 
     assert command.finish().code == 6
-    assert allowing("run", shop.by_form()).code == 6
+    assert allowing("run", payment).code == 6
     assert len(shop.writes) == 1
+
+
+def test_kills_at_random_moments_of_a_browser_commit_never_double_its_write(allowing, shop):
+    chance = random.Random(3)
+    started = time.monotonic()
+    allowing.ok("run", shop.by_form("whole", id="whole"))
+    one_run = time.monotonic() - started
+
+    for name in "abcd":
+        payment = shop.by_form(name, id=name)
+        command = allowing.start("run", payment)
+        time.sleep(chance.uniform(0.5, 1) * one_run)
+        command.kill()
+        final = allowing("run", payment)
+
+        sent = [write.form["amount"] for write in shop.writes].count(name)
+        assert (final.code, sent) in [(0, 1), (6, 1), (6, 0)], name
+    allowing.ok("fsck")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.host import BAD_INPUT, CONFIRMED, WAITING
+from support.host import BAD_INPUT, CONFIRMED
 from support.marks import both_schemes, cases
 from support.steps import effect, http, step
 
@@ -21,13 +21,13 @@ def with_raw_json(url, text):
     return json.dumps(effect(http("POST", url, json="HERE"))).replace('"HERE"', text)
 
 
-@cases("start, newline", plain=("", "\n"), bom_and_crlf=("\ufeff", "\r\n"))
-def test_yaml_scalars_are_sent_as_typed(allowing, shop, start, newline):
+@cases("encoding, newline", plain=("utf-8", "\n"), bom_and_crlf=("utf-8-sig", "\r\n"), utf16=("utf-16", "\r\n"))
+def test_yaml_scalars_are_sent_as_typed(allowing, shop, encoding, newline):
     typed = {"a": "120.00", "b": "007", "c": "no", "d": "1e3", "e": "0x1F", "f": "2031-02-03", "g": "null", "h": "1:30"}
     form = ", ".join(f"{name}: {value}" for name, value in typed.items())
-    text = start + yaml_effect(f'{{action: http, method: POST, url: "{shop.url}/payments", form: {{{form}}}}}')
+    text = yaml_effect(f'{{action: http, method: POST, url: "{shop.url}/payments", form: {{{form}}}}}')
 
-    allowing.ok("run", allowing.file(text.replace("\n", newline), "pay.yaml"))
+    allowing.ok("run", allowing.file(text.replace("\n", newline).encode(encoding), "pay.yaml"))
 
     assert [write.form for write in shop.writes] == [typed]
 
@@ -133,10 +133,10 @@ def test_other_content_after_approval_is_a_conflict_and_the_approved_content_sti
 
 
 @pytest.mark.parametrize("name", ["../../outside", "two words", "счёт/№7"])
-def test_an_unusual_id_works_or_is_refused(host, shop, name):
-    result = host("run", shop.by_http(id=name))
+def test_an_id_is_only_a_name(host, shop, name):
+    assert host.carry_out(shop.by_http(id=name)).ending == CONFIRMED
 
-    assert result.code == BAD_INPUT or (result.ending, host.ok("show", name)["id"]) == (WAITING, name)
+    assert host.audited(name) == {name: "confirmed"}
     assert list(host.root.parent.rglob("outside*")) == []
 
 
@@ -147,7 +147,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" f
     "content, word",
     empty=("", ""),
     binary=(bytes(range(256)), ""),
-    utf16=(yaml_effect().encode("utf-16"), "UTF-8"),
+    latin1=(json.dumps(effect(POST, purpose="März"), ensure_ascii=False).encode("latin-1"), "UTF-8"),
     a_list=("[1, 2]", ""),
     cut_short=(json.dumps(effect(POST))[:-5], "line"),
     two_documents=(json.dumps(effect(POST)) + "\n---\n" + json.dumps(effect(POST)), ""),

@@ -55,6 +55,7 @@ def test_a_private_key_where_the_public_one_belongs_is_named_and_not_repeated(bl
 
 def test_a_public_key_where_the_private_one_belongs_is_named(host, shop):
     host.rehearsed(shop.by_http())
+    host.key.unlink()
 
     result = host("approve", "pay-1", "--key", f"{host.key}.pub", "--yes")
 

@@ -49,7 +49,7 @@ def test_a_write_is_not_resent_when_a_read_has_warmed_the_connection(allowing, s
     payment = effect(http("GET", f"{shop.url}/form.html"), *shop.by_http()["steps"])
 
     assert allowing("run", payment).ending == UNKNOWN
-    assert shop.written == ["/payments"]
+    assert [write.reused for write in shop.writes] == [False]
 
 
 @cases(

@@ -42,7 +42,7 @@ def test_errors_in_a_compressed_answer_are_never_read_as_success(allowing, shop)
     headers = [("Content-Type", "application/json"), ("Content-Encoding", "gzip")]
     shop.answer_payments(Reply(200, gzip.compress(b'{"errors": ["no funds"]}'), headers))
 
-    assert allowing("run", shop.by_http()).code == 6
+    assert allowing("run", shop.by_http()).ending == AMBIGUOUS
 
 
 def test_the_response_is_returned_with_its_headers_body_and_json(allowing, shop):

@@ -1,11 +1,13 @@
 """However a page writes, the gate sees it, and lets out only the effect's write and its follow-ups."""
 
+import time
+
 import pytest
 
 from support.host import CONFIRMED, CONTRADICTED, NOT_SENT
 from support.marks import both_schemes, cases
 from support.messages import Hold, Reply, html
-from support.steps import PAID, briefly, holds
+from support.steps import PAID, briefly, holds, step
 
 ANSWERED = {"response": {"status": 200}}
 
@@ -105,9 +107,10 @@ def test_no_follow_up_leaves_after_a_refusal(allowing, shop):
 
 
 def test_the_effects_own_write_cannot_leave_again_as_a_follow_up(allowing, shop):
-    allowing("run", shop.by_script("reload", follow_ups=["POST /payments"]))
+    result = allowing("run", shop.by_script("reload", follow_ups=["POST /payments"]))
 
-    assert len(shop.writes) <= 1
+    assert result.error["code"] == "bad_effect"
+    assert shop.writes == []
 
 
 @both_schemes
@@ -130,3 +133,39 @@ def test_an_endless_event_stream_does_not_keep_a_page_from_being_quiet(host, sho
 
     assert host.carry_out(shop.by_script("stream")).ending == CONFIRMED
     assert shop.requests_to("/events")
+
+
+def test_a_page_that_polls_without_end_can_still_be_rehearsed(host, shop):
+    shop.routes["GET /news"] = html("None")
+
+    assert host.carry_out(shop.by_script("poll")).ending == CONFIRMED
+    assert shop.written == ["/payments"]
+
+
+def test_a_write_that_follows_a_slow_read_is_waited_for(host, shop):
+    shop.routes["GET /quote"] = lambda _: time.sleep(1.5) or html("120.00")
+
+    assert host.carry_out(shop.by_script("quoteFirst")).ending == CONFIRMED
+
+
+def test_a_write_to_another_origin_gets_through_its_preflight(blank, shop, partner):
+    cors = [("Access-Control-Allow-Origin", "*"), ("Access-Control-Allow-Headers", "*")]
+    partner.routes["OPTIONS /payments"] = partner.routes["POST /payments"] = html("", headers=cors)
+
+    assert blank.init(shop, partner).carry_out(shop.by_script("crossOrigin")).ending == CONFIRMED
+    assert partner.written == ["/payments"]
+
+
+def test_waiting_and_looking_after_the_click_leave_it_the_last_step(host, shop):
+    payment = shop.by_form()
+    payment["steps"] += [step("wait", ms=50), step("screenshot")]
+
+    assert host.carry_out(payment).ending == CONFIRMED
+    assert len(shop.writes) == 1
+
+
+def test_a_write_that_answers_with_a_download_is_confirmed(allowing, shop):
+    shop.answer_payments(Reply(200, b"%PDF", [("Content-Disposition", "attachment; filename=receipt.pdf")]))
+
+    assert allowing("run", shop.by_form(expect=holds(ANSWERED))).ending == CONFIRMED
+    assert len(shop.writes) == 1

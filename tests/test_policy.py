@@ -53,10 +53,11 @@ def test_get_head_and_options_pass_in_rehearsal(host, shop):
 
 
 def test_a_read_that_fails_on_a_reused_connection_is_tried_again(allowing, shop):
-    shop.routes["GET /quote"] = in_turn(html("1"), DROP, html("2"))
-    read = http("GET", f"{shop.url}/quote")
+    shop.routes["GET /quote"] = lambda request: DROP if request.reused else html("120.00")
+    reads = [http("GET", f"{shop.url}/quote")] * 20
 
-    assert allowing("run", effect(read, read, *shop.by_http()["steps"])).ending == CONFIRMED
+    assert allowing("run", effect(*reads, *shop.by_http()["steps"])).ending == CONFIRMED
+    assert any(request.reused for request in shop.requests)
 
 
 @cases("path, headers", header=("/7", {"X-HTTP-Method-Override": "DELETE"}), query=("/7?_method=DELETE", {}))
@@ -95,9 +96,10 @@ def test_an_allowed_write_is_not_sent_in_rehearsal(allowing, shop):
 
 
 def test_a_write_before_the_last_step_never_leaves(allowing, shop):
-    allowing("run", effect(http("POST", f"{shop.url}/earlier", body="1"), *shop.by_http()["steps"]))
+    result = allowing("run", effect(http("POST", f"{shop.url}/earlier", body="1"), *shop.by_http()["steps"]))
 
-    assert "/earlier" not in shop.written
+    assert result.code == 4 and "/earlier" in result.advice
+    assert shop.writes == []
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])

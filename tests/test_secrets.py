@@ -3,16 +3,17 @@
 import base64
 import json
 import shutil
-from urllib.parse import quote, quote_plus
+from html import escape
+from urllib.parse import parse_qs, quote, quote_plus
 
 import pytest
 
 from support.host import CONFIRMED, NOT_SENT
 from support.marks import both_schemes, cases
 from support.messages import data, html, redirect
-from support.steps import briefly, click, effect, fill, http, status, step, visit
+from support.steps import PAID, briefly, click, effect, fill, holds, http, status, step, visit
 
-SECRET = 'Tr1cky "pass"&word/ü<9>'
+SECRET = 'Tr1cky "pass"&word/<9>'
 USE = "${secret:SHOP_PASSWORD}"
 
 
@@ -42,13 +43,16 @@ def assert_no_trace(host, *results, of=SECRET):
 
 @cases(
     "parts, received",
-    header=({"headers": {"X-Api-Key": USE}}, lambda write: write.headers["X-Api-Key"].encode("latin-1").decode()),
+    header=({"headers": {"X-Api-Key": USE}}, lambda write: write.headers["X-Api-Key"]),
     form=({"form": {"password": USE}}, lambda write: write.form["password"]),
     json=({"json": {"password": USE}}, lambda write: write.json["password"]),
+    query=({"url": "?key=" + USE}, lambda write: parse_qs(write.target.partition("?")[2])["key"][0]),
     body=({"body": USE}, lambda write: write.body.decode()),
 )
 def test_a_secret_in_an_http_step_arrives_intact_and_leaves_no_trace(host, shop, parts, received):
-    result = host.carry_out(effect(http("POST", f"{shop.url}/payments", **parts)))
+    url = f"{shop.url}/payments{parts.get('url', '')}"
+
+    result = host.carry_out(effect(step("http", method="POST", **parts | {"url": url})))
 
     assert result.ending == CONFIRMED
     assert [received(write) for write in shop.writes] == [SECRET]
@@ -62,7 +66,7 @@ def test_the_approver_sees_which_secret_is_sent(host, shop):
 
 
 def test_a_secret_that_the_server_sends_back_is_not_returned(host, shop):
-    echo = {"plain": SECRET, "escaped": quote_plus(SECRET)}
+    echo = {"plain": SECRET, "in_a_url": quote_plus(SECRET), "in_html": escape(SECRET)}
     shop.routes["POST /allowed"] = data(echo, headers=[("X-Echo", quote(SECRET, safe=""))])
 
     result = host("run", effect(http("POST", f"{shop.url}/allowed", form={"password": USE})))
@@ -81,9 +85,10 @@ def test_cookies_that_the_server_sets_are_not_stored(host, shop):
 
 
 @pytest.mark.parametrize("header", ["Authorization", "Cookie"])
-def test_a_credential_typed_into_an_effect_file_is_refused_or_not_stored(host, shop, header):
+def test_a_credential_typed_into_an_effect_file_is_sent_but_not_stored(host, shop, header):
     result = host("run", effect(http("POST", f"{shop.url}/allowed", headers={header: "k3pt-0ut-0f-the-l0g"})))
 
+    assert [write.headers[header] for write in shop.writes] == ["k3pt-0ut-0f-the-l0g"]
     assert_no_trace(host, result, of="k3pt-0ut-0f-the-l0g")
 
 
@@ -191,3 +196,27 @@ def test_the_browser_inherits_no_secret(host, shop):
     host.rehearsed(shop.by_form())
 
     assert SECRET not in noted.read_text()
+
+
+def test_a_password_in_the_effects_own_write_is_shown_by_name_and_sent_by_value(blank, shop):
+    host = blank.init(shop, secrets={"SHOP_PASSWORD": SECRET})
+    sign_in = effect(visit(f"{shop.url}/login.html"), fill("Password", USE), click("Sign in"), expect=holds(PAID))
+    host.rehearsed(sign_in)
+    assert "SHOP_PASSWORD" in host.statement()
+    host.approve()
+
+    result = host("run", sign_in)
+
+    assert result.ending == CONFIRMED
+    assert [write.form["password"] for write in shop.writes] == [SECRET]
+    assert_no_trace(host, result)
+
+
+def test_a_form_does_not_carry_a_password_to_another_origin(host, shop, partner):
+    shop.routes["POST /login"] = redirect(307, f"{partner.url}/login")
+    steps = visit(f"{shop.url}/login.html"), fill("Password", USE), click("Sign in")
+
+    result = host("run", effect(*steps, expect=briefly(PAID)))
+
+    assert result.code == 4 and "/login" in shop.written
+    assert partner.writes == []

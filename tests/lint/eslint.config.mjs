@@ -6,5 +6,15 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
   { files: ["actuators/**", "cli/**", "tests/pages/**"], languageOptions: { globals: globals.browser } },
+  {
+    // Page scripts share one global scope, which tsc sees whole and ESLint does not.
+    files: ["actuators/src/**"],
+    languageOptions: { sourceType: "script" },
+    rules: {
+      "no-redeclare": ["error", { builtinGlobals: false }],
+      "no-undef": "off",
+      "no-unused-vars": ["error", { vars: "local" }],
+    },
+  },
   { files: ["sdk/**", "bench/**"], languageOptions: { globals: globals.node } },
 ];

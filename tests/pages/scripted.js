@@ -42,6 +42,8 @@ const behaviours = {
   },
 
   // The write, by other means.
+  quoteFirst: () => onPay(() => fetch("/quote").then(() => pay())),
+  crossOrigin: () => onPay(() => post(`${partner}/payments`).then(paid)),
   xhr: () =>
     onPay(() => {
       const request = new XMLHttpRequest();
@@ -90,6 +92,10 @@ const behaviours = {
       });
       pay();
     });
+  },
+  poll() {
+    setInterval(() => fetch("/news"), 50);
+    onPay(() => pay());
   },
   stream() {
     new EventSource("/events");

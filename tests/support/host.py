@@ -95,6 +95,7 @@ class Host:
         # Not under `root`: Chromium puts a socket in here, and a socket's path must be short.
         self.temp = Path(tempfile.mkdtemp())
         self.env = {**os.environ, "SENDONCE_DIR": str(self.dir), "TMPDIR": str(self.temp)}
+        self.env.pop("SSH_AUTH_SOCK", None)  # The keys of whoever runs the tests stay out of them.
         self.key = new_key(root / "ana")
         self._commands: list[Command] = []
         self._numbers = itertools.count(1)

@@ -18,6 +18,8 @@ class Request:
     target: str
     headers: Message = field(repr=False)
     body: bytes
+    reused: bool
+    """Whether its connection had already carried a request."""
 
     @property
     def path(self) -> str:

@@ -101,10 +101,12 @@ class _Connection(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Listener
+    _used = False
 
     def _exchange(self) -> None:
         owner = self.server.owner
-        request = Request(self.command, self.path, self.headers, self._read_body())
+        request = Request(self.command, self.path, self.headers, self._read_body(), self._used)
+        self._used = True
         owner.requests.append(request)
         if self.headers.get("Upgrade", "").lower() == "websocket":
             self._echo_socket_messages()
