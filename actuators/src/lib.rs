@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod gate;
+pub mod live;
 pub mod secrets;
 pub mod upstream;
 pub mod web;

@@ -5,22 +5,51 @@ use std::sync::Arc;
 
 use sendonce_actuators::web::Web;
 use sendonce_core::Result;
-use sendonce_ledger::Ledger;
+use sendonce_core::spec::Spec;
+use sendonce_ledger::{Actuator, Ledger};
 use tokio_util::sync::CancellationToken;
 
 use crate::ops::Operation;
+use crate::ops::app::Apps;
+use crate::ops::desktop::Desktop;
+use crate::ops::machine::Machine;
+use crate::ops::surface::Surfaces;
+use crate::ops::world::Worlds;
 
 pub struct Host {
     pub ledger: Ledger,
     pub web: Web,
+    pub surfaces: Surfaces,
+    pub machine: Machine,
+    pub worlds: Worlds,
+    pub desktop: Desktop,
+    pub apps: Apps,
 }
 
 impl Host {
     pub fn open(dir: &Path) -> Result<Arc<Self>> {
-        Ok(Self { ledger: Ledger::open(dir)?, web: Web::default() }.into())
+        let (web, surfaces, machine, worlds, desktop, apps) = Default::default();
+        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, worlds, desktop, apps }.into())
+    }
+
+    /// What runs this effect's steps.
+    pub fn actuator(self: &Arc<Self>, spec: &Spec) -> Box<dyn Actuator> {
+        let other = self
+            .surfaces
+            .actuator(self, spec)
+            .or_else(|| self.apps.actuator(self, spec))
+            .or_else(|| self.desktop.actuator(self, spec));
+        self.machine.around(self, other.unwrap_or_else(|| Box::new(self.web.clone())))
     }
 
     pub async fn close(&self) {
+        tokio::join!(
+            self.surfaces.close(),
+            self.machine.close(),
+            self.worlds.close(),
+            self.desktop.close(),
+            self.apps.close()
+        );
         self.web.close().await;
     }
 }

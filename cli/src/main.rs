@@ -1,6 +1,7 @@
 //! The `sendonce` command. Each subcommand reads its files, calls an operation from [`ops`], and prints the answer.
 
 mod commands;
+mod doors;
 mod files;
 mod host;
 mod keys;

@@ -141,7 +141,8 @@ fn pairs(place: Place, source: &str) -> impl Iterator<Item = Field> {
     })
 }
 
-fn json(source: &str) -> Option<Vec<Field>> {
+/// A JSON text's leaves. `None` unless every reader of it would agree on them.
+pub fn json(source: &str) -> Option<Vec<Field>> {
     /// `shape` tells `[x]` from `{"0": x}`, which share a pointer.
     fn leaves(
         document: &Document,

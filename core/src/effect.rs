@@ -61,6 +61,8 @@ pub struct Grant {
 pub struct Lease {
     pub at: Time,
     pub followed_up: Vec<u8>,
+    /// The latest step that a send of many steps has begun.
+    pub step: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,11 +113,12 @@ impl Effect {
                 effect.ending = Some(Ending { outcome: Outcome::Rejected, receipt: *id, denied_by });
             }
             Event::Leased { .. } => {
-                (effect.lease, effect.ending) = (Some(Lease { at: record.at, followed_up: Vec::new() }), None);
+                (effect.lease, effect.ending) = (Some(Lease { at: record.at, followed_up: Vec::new(), step: 0 }), None);
             }
             Event::FollowedUp { number, .. } => {
                 effect.lease.iter_mut().for_each(|lease| lease.followed_up.push(*number))
             }
+            Event::Reached { step } => effect.lease.iter_mut().for_each(|lease| lease.step = *step),
             Event::Finished { outcome, code, .. } => {
                 effect.ending = Some(Ending { outcome: *outcome, receipt: *id, denied_by: None });
                 match code.as_deref().filter(|_| effect.lease.is_none()) {

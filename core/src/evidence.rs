@@ -20,9 +20,16 @@ pub struct Rehearsal {
     pub follow_ups: Vec<Pattern>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traffic: Vec<Passage>,
+    /// What else the host vouches for, such as the state that computed the request.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub facts: BTreeMap<String, String>,
 }
 
 impl Rehearsal {
+    pub fn new(purpose: String, request: Request) -> Self {
+        Self { purpose, request, vary: Vec::new(), follow_ups: Vec::new(), traffic: Vec::new(), facts: BTreeMap::new() }
+    }
+
     /// The first way in which `sent` is not the rehearsed request.
     pub fn difference(&self, sent: &Request) -> Option<Difference> {
         self.request.difference(sent, &self.vary)
@@ -33,6 +40,9 @@ impl Rehearsal {
 pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
+    /// What a call or a procedure returned, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -6,9 +6,9 @@ use ed25519_dalek::{Signer, SigningKey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{EffectId, HostKey, RecordId, Time};
+use crate::id::{HostKey, RecordId, Time};
 use crate::proof::{self, Range, Subtree};
-use crate::record::Payload;
+use crate::record::{Payload, Subject};
 use crate::rules::Shared;
 use crate::{Error, Result, cbor};
 
@@ -23,8 +23,8 @@ pub const MAX_ENTRY: usize = 256 << 20;
 pub enum Scope {
     /// Every record up to the checkpoint.
     Ledger,
-    /// The policy's records, and every record of these effects.
-    Effects(Vec<EffectId>),
+    /// The policy's records, and every record of these subjects.
+    Subjects(Vec<Subject>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

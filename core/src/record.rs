@@ -27,7 +27,7 @@ pub struct Record {
 }
 
 /// What a chain of records is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Ledger,
@@ -81,6 +81,10 @@ pub enum Event {
         policy: u32,
         number: u8,
         after: u16,
+    },
+    /// A send of many steps, as on the desktop, is about to take this one.
+    Reached {
+        step: u32,
     },
     /// Content: a `Report`, then screenshots.
     Finished {

@@ -45,6 +45,8 @@ pub enum Place {
     Body,
     /// The value gives the size and digest of something that is not text.
     Bytes,
+    /// One step of a send that has no wire. The name is its number, and the value says what it does.
+    Step,
 }
 
 impl Request {
@@ -137,7 +139,7 @@ impl Field {
     pub fn shown(&self) -> String {
         match (&self.value, self.place) {
             (None, _) => "(an anti-forgery token, which may differ)".into(),
-            (Some(value), Place::Json | Place::File | Place::Bytes) => text::visible(value).into(),
+            (Some(value), Place::Json | Place::File | Place::Bytes | Place::Step) => text::visible(value).into(),
             (Some(value), _) => text::quote(value),
         }
     }

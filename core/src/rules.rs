@@ -88,7 +88,7 @@ pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result
         (Subject::Effect(_), event, Some(effect)) => may_follow(shared, effect, event, record.at)?,
         _ => return Err(misplaced()),
     }
-    let has_content = record.event == Event::Sealed || !record.payloads.is_empty();
+    let has_content = matches!(record.event, Event::Sealed | Event::Reached { .. }) || !record.payloads.is_empty();
     require(has_content, "no_content", "the record names no content")?;
     Ok(State::after(before, stored))
 }
@@ -97,6 +97,8 @@ pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result
 fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Result<()> {
     let current = |version: &u32| require(*version == shared.version, "policy_changed", "the policy has changed");
     let is_granted = effect.live_grants(at, &shared.policy).next().is_some();
+    let lease = effect.lease.as_ref().filter(|_| effect.ending.is_none());
+    let sending = || lease.ok_or_else(|| broken("not_sending", "the record speaks of a send that is not under way"));
     match event {
         Event::Prepared { .. } if effect.is_closed() || is_granted => Err(id_conflict()),
         Event::Prepared { .. } => Ok(()),
@@ -122,18 +124,16 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
         Event::Leased { policy, .. } => current(policy).and_then(|()| may_lease(shared, effect, at)),
         Event::FollowedUp { policy, number, after } => {
             current(policy)?;
-            let lease = effect.lease.as_ref().filter(|_| effect.ending.is_none());
-            let lease =
-                lease.ok_or_else(|| broken("not_sending", "a follow-up comes only while the effect is sent"))?;
+            let lease = sending()?;
             require((200..400).contains(after), "not_accepted", "a follow-up comes only after a 2xx or 3xx")?;
             let listed = effect.rehearsed.is_some_and(|it| *number < it.follow_ups);
             require(listed, "not_listed", "the follow-up was not rehearsed")?;
             require(!lease.followed_up.contains(number), "already_sent", "the follow-up has had its lease")
         }
+        Event::Reached { step } => require(*step > sending()?.step, "already_sent", "that step was begun before"),
         Event::Finished { outcome, .. } if !outcome.follows_a_lease() => is_open(effect),
         Event::Finished { outcome, status, .. } => {
-            let sending = effect.lease.is_some() && effect.ending.is_none();
-            require(sending, "not_sending", "the outcome speaks of a send that is not under way")?;
+            sending()?;
             require(
                 status.is_none_or(|status| outcome.fits(status)),
                 "outcome_unfit",

@@ -48,6 +48,11 @@ pub fn describe(rehearsal: &Rehearsal) -> String {
     }
     section(&mut text, "These may differ when it is sent", rehearsal.vary.iter().map(|name| word(name)));
     section(&mut text, "Then these may follow, once each, with any content", rehearsal.follow_ups.iter());
+    section(
+        &mut text,
+        "It rests on",
+        rehearsal.facts.iter().map(|(name, fact)| format!("{} = {}", word(name), quote(fact))),
+    );
     text
 }
 

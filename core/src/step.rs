@@ -68,6 +68,7 @@ pub enum Step {
     },
     Screenshot {},
     Http(HttpStep),
+    Call(CallStep),
 }
 
 impl Step {
@@ -93,6 +94,18 @@ pub struct HttpStep {
     pub form: Option<BTreeMap<String, Template>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Template>,
+}
+
+/// Calls an export of a resident app.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallStep {
+    pub app: String,
+    pub export: String,
+    /// Any JSON value, kept as text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub input: Option<Template>,
 }
 
 impl HttpStep {

@@ -92,7 +92,10 @@ impl Ledger {
             _lock: lock,
         }));
         if self.fold()?.sending.contains(id) {
-            let error = unknown("the host stopped after the lease, before an answer was recorded");
+            let error = unknown(&match claim.effect()?.lease.map_or(0, |lease| lease.step) {
+                0 => "the host stopped after the lease, before an answer was recorded".into(),
+                step => format!("the host stopped at step {step}"),
+            });
             claim.finish(Ending::new(Outcome::OutcomeUnknown, Some(error)))?;
         }
         Ok(Some(claim))
@@ -208,6 +211,12 @@ impl Attempt {
         self.dispatch(request, |policy| Event::FollowedUp { policy, number, after }).await
     }
 
+    /// Records that a leased send of many steps is about to take this one, counting from 1.
+    pub async fn reach(&self, step: u32) -> Result<()> {
+        self.0.claim.append(|_| Ok(Draft::bare(Event::Reached { step })))?;
+        self.0.claim.ledger().durable().await
+    }
+
     /// No lease can be taken from here on, so `not_sent` stays true.
     pub fn finish(&self, ending: Ending) -> Result<()> {
         self.0.over.store(true, Ordering::SeqCst);
@@ -232,6 +241,6 @@ pub fn cancelled() -> Error {
 }
 
 pub fn unknown(cause: &str) -> Error {
-    let hint = "It will not be sent again. Look at the server; if it did not happen there, run it under a new id.";
-    Error::new("outcome_unknown", format!("the write may have reached the server: {cause}"), hint)
+    let hint = "It will not be sent again. Look at where it went; if it did not happen there, run it under a new id.";
+    Error::new("outcome_unknown", format!("it may have happened: {cause}"), hint)
 }

@@ -62,6 +62,11 @@ impl Ledger {
         if claim.effect()?.is_closed() { claim.seal() } else { Ok(()) }
     }
 
+    /// An effect's content without its files.
+    pub fn spec(&self, id: &EffectId) -> Result<Spec> {
+        self.content(id, self.effect(id)?.prepared)
+    }
+
     /// The content that an effect was last prepared with.
     pub fn prepared(&self, id: &EffectId) -> Result<(Spec, Files)> {
         let payloads = self.payloads(&Subject::Effect(id.clone()), self.effect(id)?.prepared)?;

@@ -37,12 +37,15 @@ impl Ledger {
     pub fn pack(&self, scope: Scope, out: impl Write, mut progress: impl FnMut(f64)) -> Result<Checked> {
         let unwritable =
             |why| Error::new("pack_unwritable", format!("the pack cannot be written: {why}"), "Check --out.");
-        let wanted: Option<HashSet<_>> = match &scope {
+        let wanted: Option<HashSet<Subject>> = match &scope {
             Scope::Ledger => None,
-            Scope::Effects(ids) => {
-                Some(ids.iter().map(|id| self.effect(id).map(|_| Subject::Effect(id.clone()))).collect::<Result<_>>()?)
-            }
+            Scope::Subjects(subjects) => Some(subjects.iter().cloned().collect()),
         };
+        for subject in wanted.iter().flatten() {
+            let absent =
+                || Error::new("unknown_effect", format!("there is no {subject}"), "`sendonce list` shows the ids.");
+            self.chain(subject)?.ok_or_else(absent)?;
+        }
         // The host signs only what is on disk, so that no later checkpoint can contradict this one.
         let end = self.settled_end()?;
         let (mut writer, mut packed) = (Writer::new(out, scope, self.now()).map_err(unwritable)?, Checked::default());

@@ -55,15 +55,21 @@ pub(crate) struct Inner {
 pub(crate) struct Draft {
     event: Event,
     payloads: Vec<Payload>,
+    /// The head that it must follow, where that matters.
+    after: Option<Option<RecordId>>,
 }
 
 impl Draft {
     pub fn bare(event: Event) -> Self {
-        Self { event, payloads: Vec::new() }
+        Self { event, payloads: Vec::new(), after: None }
     }
 
     pub fn new(event: Event, content: &impl Serialize) -> Self {
         Self::bare(event).with([cbor::encode(content)])
+    }
+
+    pub fn after(self, head: Option<RecordId>) -> Self {
+        Self { after: Some(head), ..self }
     }
 
     pub fn with(mut self, more: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
@@ -169,9 +175,13 @@ impl Ledger {
             let mut fold = self.fold()?;
             let shared = fold.shared.clone();
             let chain = if *subject == Subject::Ledger { None } else { fold.chain(&self.0.log, subject)? };
-            let Draft { event, payloads } = draft(&shared)?;
+            let Draft { event, payloads, after } = draft(&shared)?;
             let before = chain.as_ref().map(|chain| &chain.state);
             let prev = if *subject == Subject::Ledger { Some(shared.head) } else { before.map(State::head) };
+            if after.is_some_and(|expected| expected != prev) {
+                let hint = "Open its latest revision, and make the change again from there.";
+                return Err(Error::new("head_moved", format!("another writer has moved {subject} on"), hint));
+            }
             let named = payloads.iter().map(Payload::id).collect();
             let stored = Stored::new(Record { at: self.now(), subject: subject.clone(), prev, event, payloads: named });
 

@@ -6,6 +6,7 @@
 mod approve;
 mod claim;
 mod engine;
+mod equal;
 mod export;
 mod fold;
 mod folder;

@@ -23,6 +23,19 @@ impl Ledger {
         Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
     }
 
+    /// Appends to a topic if `head` is still its latest record. `None` makes a new topic.
+    pub fn note_after(
+        &self,
+        topic: &str,
+        head: Option<RecordId>,
+        kind: &str,
+        content: &impl Serialize,
+        attachments: &[&[u8]],
+    ) -> Result<RecordId> {
+        let draft = |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into() }, content).with(attachments).after(head));
+        Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
+    }
+
     /// The ids of a topic's records, oldest first.
     pub fn notes(&self, topic: &str) -> Result<Vec<RecordId>> {
         let chain = self.chain(&Subject::Topic(topic.into()))?;

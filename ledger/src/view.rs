@@ -23,6 +23,10 @@ pub struct EffectView {
     /// The record that holds the outcome.
     pub receipt: Option<RecordId>,
     pub response: Option<Answer>,
+    /// What a call or a procedure returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub result: Option<Box<RawValue>>,
     pub error: Option<Error>,
     pub purpose: String,
     pub asked_by: String,
@@ -49,11 +53,14 @@ pub struct Answer {
 
 impl From<Response> for Answer {
     fn from(Response { status, headers, body, truncated }: Response) -> Self {
-        // In valid JSON a line break can only be white space, and a message must stay on one line.
-        let json = serde_json::from_str::<&RawValue>(body.trim_start_matches('\u{feff}')).ok().filter(|_| !truncated);
-        let json = json.and_then(|json| RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok());
-        Self { status, headers, body, json, truncated }
+        Self { status, headers, json: one_line(&body).filter(|_| !truncated), body, truncated }
     }
+}
+
+/// The text if it is JSON. There a line break can only be white space, and a message must stay on one line.
+fn one_line(text: &str) -> Option<Box<RawValue>> {
+    let json = serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).ok()?;
+    RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -75,7 +82,7 @@ impl Ledger {
         let report = self.report(id, &effect)?;
         let (purpose, request, rehearsed) = match rehearsal {
             Some(Rehearsal { purpose, request, traffic, .. }) => (purpose, Some(request), traffic),
-            None => (self.prepared(id)?.0.purpose, None, Vec::new()),
+            None => (self.spec(id)?.purpose, None, Vec::new()),
         };
         Ok(EffectView {
             id: id.clone(),
@@ -83,6 +90,7 @@ impl Ledger {
             outcome: effect.outcome(),
             receipt: effect.ending.as_ref().map(|ending| ending.receipt),
             response: report.response.map(Answer::from),
+            result: report.result.as_deref().and_then(one_line),
             error: report.error,
             purpose,
             updated: effect.updated,

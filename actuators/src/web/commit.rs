@@ -25,6 +25,7 @@ pub async fn commit(web: &Web, job: &Job, attempt: &Attempt) -> Ending {
         Err(error) => return error.into(),
     };
     let ending = run(&session, job, attempt).await.unwrap_or_else(Ending::from);
+    session.stopping_writes(session.show_witness(None)).await;
     session.conclude(ending).await
 }
 
@@ -195,6 +196,6 @@ pub fn ending(response: &Response, findings: Option<&Findings>, direct: bool, tr
             ),
         ),
     };
-    let report = Report { response: Some(response.clone().for_the_record()), error, traffic: Vec::new() };
+    let report = Report { response: Some(response.clone().for_the_record()), error, ..Report::default() };
     Ending { outcome, report, screenshots: Vec::new() }
 }

@@ -20,19 +20,35 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use sendonce_core::Result;
 use sendonce_core::rules::Shared;
+use sendonce_core::step::Step;
 use sendonce_ledger::{Actuator, Attempt, Ending, Job, Rehearsed};
 
+pub use self::commit::{Release, ending};
 pub use self::filter::Filter;
 pub use self::session::Session;
-pub use self::write::Write;
-use crate::browser::Browser;
+pub use self::watch::Watch;
+pub use self::write::{Sent, Write};
+use crate::browser::{Browser, Options};
 use crate::gate::Authority;
 use crate::secrets::Secrets;
 use crate::upstream::Upstream;
 
 /// One for each process. Chromium starts when a step first needs it.
 #[derive(Clone, Default)]
-pub struct Web(Arc<Inner>);
+pub struct Web(Arc<Inner>, Variation);
+
+/// What one caller wants done differently.
+#[derive(Clone, Default)]
+pub struct Variation {
+    pub options: Options,
+    pub witness: Option<Arc<dyn Witness>>,
+}
+
+/// Sees each run of steps, for a recording.
+pub trait Witness: Send + Sync {
+    /// Called before each step, and with no step when a commit has its outcome. No write is held at those times.
+    fn see<'a>(&'a self, session: &'a Session, next: Option<&'a Step>) -> BoxFuture<'a, ()>;
+}
 
 #[derive(Default)]
 struct Inner {
@@ -54,6 +70,11 @@ pub struct Means {
 }
 
 impl Web {
+    /// The same Chromium, used another way.
+    pub fn with(&self, variation: Variation) -> Self {
+        Self(self.0.clone(), variation)
+    }
+
     pub fn means(&self, shared: &Shared) -> Result<Means> {
         let mut cached = self.0.means.lock();
         if let Some((_, means)) = cached.as_ref().filter(|(version, _)| *version == shared.version) {

@@ -82,7 +82,7 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     let mut traffic = session.filter.take_passages();
     traffic.retain(|passage| passage.capability != own || passage.detail != REHEARSED);
     let follow_ups = follow_ups(spec, &capability)?;
-    Ok(Rehearsal { purpose: spec.purpose.clone(), request, vary: spec.vary.clone(), follow_ups, traffic })
+    Ok(Rehearsal { vary: spec.vary.clone(), follow_ups, traffic, ..Rehearsal::new(spec.purpose.clone(), request) })
 }
 
 const REHEARSED: &str = "in rehearsal";

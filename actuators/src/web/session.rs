@@ -60,7 +60,10 @@ impl Session {
             let address = (Ipv4Addr::LOCALHOST, 0).into();
             let gate =
                 Gate::listen(address, chromium.authority.clone(), means.upstream.clone(), self.filter.clone()).await?;
-            let context = chromium.browser.context(gate.address(), means.secrets.clone()).await?;
+            let context = chromium
+                .browser
+                .context_with(gate.address(), means.secrets.clone(), self.web.1.options.clone())
+                .await?;
             Ok::<_, Error>((gate, context))
         };
         Ok(&self.page.get_or_try_init(open).await?.1)
@@ -73,6 +76,7 @@ impl Session {
 
     /// Runs one step. Something must take its writes meanwhile, or an `http` step waits for ever.
     pub async fn perform(&self, step: &Step, files: &Files) -> Result<Performed> {
+        self.show_witness(Some(step)).await;
         let page = match step {
             Step::Http(step) => return self.request(step).await.and_then(accepted).map(|()| Performed::default()),
             Step::Wait { ms: Some(ms), target: None } => {
@@ -89,6 +93,12 @@ impl Session {
             return Err(error);
         }
         performed.inspect(|performed| self.keep(performed.screenshot.clone()))
+    }
+
+    pub async fn show_witness(&self, next: Option<&Step>) {
+        if let Some(witness) = &self.web.1.witness {
+            witness.see(self, next).await;
+        }
     }
 
     pub async fn request(&self, step: &HttpStep) -> Result<Response> {

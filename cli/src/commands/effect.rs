@@ -21,13 +21,7 @@ use crate::output::Present;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Takes an effect as far as it can go. Always safe to repeat.
-    Run {
-        #[command(flatten)]
-        effect: EffectFile,
-        /// Wait this long for an approver, such as 10m.
-        #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
-        wait: Option<u64>,
-    },
+    Run(RunOptions),
     /// Records an effect without running any step.
     Prepare(EffectFile),
     Rehearse(Rehearse),
@@ -38,22 +32,43 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub effect: EffectFile,
+    /// Wait this long for an approver, such as 10m.
+    #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
+    pub wait: Option<u64>,
+    /// Replay it in a recorded world, with no live traffic.
+    #[arg(long, value_name = "NAME")]
+    pub world: Option<String>,
+    #[command(flatten)]
+    pub procedure: super::desktop::ProcedureOptions,
+}
+
+#[derive(clap::Args)]
 pub struct EffectFile {
     /// An effect in JSON or YAML.
-    file: PathBuf,
+    pub file: PathBuf,
     /// A value for `${NAME}` in the file.
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
-    parameters: Vec<(String, String)>,
+    pub parameters: Vec<(String, String)>,
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<u8> {
-        if matches!(self, Self::Run { .. } | Self::Rehearse(_) | Self::Commit(_)) {
+        if matches!(self, Self::Run(_) | Self::Rehearse(_) | Self::Commit(_)) {
             context.catch_interrupts();
         }
         let (effect, exit): (_, fn(&EffectView) -> u8) = match self {
-            Self::Run { effect, wait } => {
-                (context.call(Run { wait_ms: wait.unwrap_or(0), ..effect.load()? }).await?, exit_code)
+            Self::Run(options) => {
+                if let Some(exit) = super::desktop::run_procedure(context, &options).await {
+                    return exit;
+                }
+                let run = Run { wait_ms: options.wait.unwrap_or(0), ..options.effect.load()? };
+                match options.world {
+                    Some(world) => return super::world::replay(context, run, world).await,
+                    None => (context.call(run).await?, exit_code),
+                }
             }
             Self::Commit(commit) => (context.call(commit).await?, exit_code),
             Self::Prepare(effect) => (context.call(Prepare(effect.load()?)).await?, |_| 0),
@@ -71,7 +86,7 @@ impl Command {
 }
 
 impl EffectFile {
-    fn load(self) -> Result<Run> {
+    pub fn load(self) -> Result<Run> {
         let source = files::read_text(&self.file, MAX_FILE)?;
         let parameters: Parameters = self.parameters.into_iter().collect();
         let spec = Document::parse(&source).and_then(|document| Spec::from_document(&document, &parameters));

@@ -1,13 +1,21 @@
 //! The command line.
 
+mod app;
 mod approve;
 mod call;
 mod context;
 mod demo;
+mod desktop;
 mod doctor;
 mod effect;
 mod evidence;
+mod gate;
+mod inbox;
+mod memory;
 mod policy;
+mod report;
+mod serve;
+mod world;
 
 use std::path::PathBuf;
 
@@ -41,6 +49,22 @@ pub enum Command {
     #[command(flatten)]
     Evidence(evidence::Command),
     #[command(flatten)]
+    Serve(serve::Command),
+    #[command(flatten)]
+    Gate(gate::Command),
+    #[command(flatten)]
+    Memory(memory::Command),
+    #[command(flatten)]
+    World(world::Command),
+    #[command(flatten)]
+    Desktop(desktop::Command),
+    #[command(flatten)]
+    App(app::Command),
+    #[command(flatten)]
+    Inbox(inbox::Command),
+    #[command(flatten)]
+    Report(report::Command),
+    #[command(flatten)]
     Call(call::Command),
     /// Checks the set-up, with no effect on the world.
     Doctor,
@@ -56,6 +80,14 @@ impl Command {
             Self::Effect(command) => command.run(context).await,
             Self::Approve(command) => command.run(context).await,
             Self::Evidence(command) => command.run(context).await,
+            Self::Serve(command) => command.run(context).await,
+            Self::Gate(command) => command.run(context).await,
+            Self::Memory(command) => command.run(context).await,
+            Self::World(command) => command.run(context).await,
+            Self::Desktop(command) => command.run(context).await,
+            Self::App(command) => command.run(context).await,
+            Self::Inbox(command) => command.run(context).await,
+            Self::Report(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
             Self::Doctor => Ok(doctor::run(context).await),
             Self::Demo => demo::run(context).await,

@@ -43,10 +43,10 @@ pub struct Run {
 
 operation!(Run, "effect.run", Agents, async |this, call| -> EffectView {
     let (submission, host) = (this.submission(call)?, &call.host);
-    let id = &submission.spec.id;
-    host.ledger.run(&submission, &host.web, &call.cancel).await?;
+    let (id, actuator) = (&submission.spec.id, host.actuator(&submission.spec));
+    host.ledger.run(&submission, &*actuator, &call.cancel).await?;
     if await_approver(call, id, Duration::from_millis(this.wait_ms)).await? {
-        host.ledger.run(&submission, &host.web, &call.cancel).await?;
+        host.ledger.run(&submission, &*actuator, &call.cancel).await?;
     }
     host.ledger.show(id)
 });
@@ -128,7 +128,8 @@ pub struct Rehearse {
 }
 
 operation!(Rehearse, "effect.rehearse", Agents, async |Rehearse { id }, call| -> EffectView {
-    call.host.ledger.claim(&id, &call.cancel).await?.rehearse(&call.host.web, &call.cancel).await?;
+    let claim = call.host.ledger.claim(&id, &call.cancel).await?;
+    claim.rehearse(&*call.host.actuator(&call.host.ledger.spec(&id)?), &call.cancel).await?;
     call.host.ledger.show(&id)
 });
 
@@ -145,7 +146,8 @@ pub struct Commit {
 
 operation!(Commit, "effect.commit", Agents, async |Commit { id, wait_ms }, call| -> EffectView {
     await_approver(call, &id, Duration::from_millis(wait_ms)).await?;
-    call.host.ledger.claim(&id, &call.cancel).await?.commit(&call.host.web, &call.cancel).await?;
+    let claim = call.host.ledger.claim(&id, &call.cancel).await?;
+    claim.commit(&*call.host.actuator(&call.host.ledger.spec(&id)?), &call.cancel).await?;
     call.host.ledger.show(&id)
 });
 

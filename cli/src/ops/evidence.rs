@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use sendonce_core::id::EffectId;
 use sendonce_core::pack::Scope;
 use sendonce_core::proof;
+use sendonce_core::record::Subject;
 use sendonce_ledger::Checked;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,8 @@ pub struct Pack {
 }
 
 operation!(Pack, "ledger.pack", Operators, async |Pack { ids, out }, call| -> Checked {
-    let scope = if ids.is_empty() { Scope::Ledger } else { Scope::Effects(ids) };
+    let scope =
+        if ids.is_empty() { Scope::Ledger } else { Scope::Subjects(ids.into_iter().map(Subject::Effect).collect()) };
     files::write(&out, |out| call.host.ledger.pack(scope, out, progress("Packing")))
 });
 

@@ -1,9 +1,14 @@
 //! The table of operations. Every door calls these and nothing else.
 
+pub mod app;
 pub mod approval;
+pub mod desktop;
 pub mod effect;
 pub mod evidence;
+pub mod machine;
+pub mod surface;
 pub mod table;
+pub mod world;
 
 use schemars::JsonSchema;
 use sendonce_core::Result;

@@ -8,11 +8,24 @@ use schemars::{Schema, schema_for};
 use sendonce_core::{Error, Result, text};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Audience, Operation, approval, effect, evidence};
+use super::{Audience, Operation, app, approval, desktop, effect, evidence, machine, surface, world};
 use crate::host::Call;
 
-pub static TABLE: LazyLock<Vec<Entry>> =
-    LazyLock::new(|| [effect::entries(), approval::entries(), evidence::entries()].into_iter().flatten().collect());
+pub static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    [
+        effect::entries,
+        surface::entries,
+        machine::entries,
+        world::entries,
+        desktop::entries,
+        app::entries,
+        approval::entries,
+        evidence::entries,
+    ]
+    .iter()
+    .flat_map(|entries| entries())
+    .collect()
+});
 
 type Perform = for<'a> fn(&'a Call, &'a RawValue) -> BoxFuture<'a, Result<Box<RawValue>>>;
 

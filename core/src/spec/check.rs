@@ -20,6 +20,7 @@ fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
 impl Spec {
     pub fn check(&self) -> Result<()> {
         require(self.steps.iter().any(Step::acts), "`steps` has no step that acts", "Add the step that writes.")?;
+        require(self.held_by.is_none(), "`held_by` is for the host to set", "Remove it.")?;
         Step::check_all(&self.steps)?;
         let has_page = self.steps.iter().any(|step| step.acts() && !matches!(step, Step::Http(_)));
         if let Some(expect) = &self.expect {
@@ -55,6 +56,7 @@ impl Step {
                 require(ms.is_none_or(|ms| ms.0 <= MAX_WAIT_MS), "`ms` is over ten minutes", "Wait for less.")?;
                 target.iter().try_for_each(Target::check)
             }
+            Self::Call(call) => call.input.iter().try_for_each(|input| input.plain().map(drop)),
             Self::Screenshot {} => Ok(()),
         }
     }

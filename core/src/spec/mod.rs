@@ -44,11 +44,39 @@ pub struct Spec {
     /// Fields, headers or JSON Pointers whose value may differ from the rehearsal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vary: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compute: Option<Computation>,
+    /// Set by the host for a write that was caught as it happened, and so cannot be run again from its steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub held_by: Option<String>,
+}
+
+/// Python that a rehearsal runs in a throwaway fork, to show which state led to the request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Computation {
+    pub code: String,
+    /// The `repr` that the last expression must have.
+    pub value: String,
+    /// The checkpoint or revision to fork. The default is the machine as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
 }
 
 impl Spec {
     pub fn new(id: EffectId, purpose: String, steps: Vec<Step>) -> Self {
-        Self { id, purpose, steps, expect: None, send: None, follow_ups: Vec::new(), vary: Vec::new() }
+        Self {
+            id,
+            purpose,
+            steps,
+            expect: None,
+            send: None,
+            follow_ups: Vec::new(),
+            vary: Vec::new(),
+            compute: None,
+            held_by: None,
+        }
     }
 
     pub fn from_document(document: &Document, parameters: &Parameters) -> Result<Self> {

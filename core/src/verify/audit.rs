@@ -60,6 +60,10 @@ impl Audit {
         Ok(())
     }
 
+    pub fn has(&self, subject: &Subject) -> bool {
+        self.states.contains_key(subject)
+    }
+
     /// Whether it has seen nothing but policy.
     pub fn is_empty(&self) -> bool {
         self.states.is_empty()

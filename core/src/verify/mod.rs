@@ -10,7 +10,7 @@ pub use self::report::{Authority, EffectReport, Verdict, Verification};
 use crate::outcome::Outcome;
 use crate::pack::{Item, Reader, Scope, damaged};
 use crate::proof::{self, Range, Trust};
-use crate::record::Stored;
+use crate::record::{Payload, Stored};
 use crate::{Error, Result, cbor};
 
 #[derive(Clone, Debug, Default)]
@@ -21,8 +21,13 @@ pub struct Demands {
 }
 
 pub fn verify(pack: impl Read, demands: &Demands) -> Verification {
+    verify_each(pack, demands, |_, _| {})
+}
+
+/// Also hands over each record as it passes. Use nothing from them before the verdict is in.
+pub fn verify_each(pack: impl Read, demands: &Demands, visit: impl FnMut(Stored, Vec<Payload>)) -> Verification {
     let mut report = Verification::default();
-    match read(pack) {
+    match read(pack, visit) {
         Ok(contents) => judge(contents, demands, &mut report),
         Err(error) => report.find(Verdict::Rejected, damaged(&error.code, &error.message)),
     }
@@ -37,7 +42,7 @@ struct Contents {
 }
 
 /// Checks all that the pack can show by itself: its bytes, its order and the rules.
-fn read(pack: impl Read) -> Result<Contents> {
+fn read(pack: impl Read, mut visit: impl FnMut(Stored, Vec<Payload>)) -> Result<Contents> {
     let altered = |message| damaged("pack_altered", message);
     let mut reader = Reader::new(pack)?;
     let mut next = || cbor::decode::<Item>(&reader.item()?);
@@ -47,12 +52,14 @@ fn read(pack: impl Read) -> Result<Contents> {
     let first = Stored::decode(bytes)?;
     let (mut audit, mut tree) = (Audit::new(&first)?, Range::default());
     tree.push_record(first.id);
+    visit(first, Vec::new());
     let checkpoint = loop {
         match next()? {
             Item::Record { bytes, payloads } => {
                 let stored = Stored::decode(bytes)?;
                 audit.record(&stored, &payloads)?;
                 tree.push_record(stored.id);
+                visit(stored, payloads);
             }
             Item::Gap(subtree) if scope != Scope::Ledger && tree.push(subtree) => {}
             Item::Gap(_) => return Err(altered("records are left out where none may be")),
@@ -89,9 +96,8 @@ fn judge(Contents { audit, scope, checkpoint, records }: Contents, demands: &Dem
     }
     match &scope {
         Scope::Ledger => report.proved.push(format!("None of the {records} records up to the checkpoint is missing.")),
-        Scope::Effects(ids) => {
-            let held: std::collections::HashSet<_> = report.effects.iter().map(|effect| &effect.id).collect();
-            if let Some(id) = ids.iter().find(|id| !held.contains(id)) {
+        Scope::Subjects(subjects) => {
+            if let Some(id) = subjects.iter().find(|subject| !audit.has(subject)) {
                 report.find(Verdict::Rejected, damaged("effect_missing", &format!("the pack names {id} but lacks it")));
             }
             report.proved.push(format!("These records are among the {records} up to the checkpoint."));
@@ -104,6 +110,9 @@ fn judge(Contents { audit, scope, checkpoint, records }: Contents, demands: &Dem
     report.asserted.push("What left the machine, the answers, the times, and who asked.".into());
     report.not_checked.push("What happened after the checkpoint, or outside sendonce.".into());
     if let Some(wanted) = demands.require {
+        if report.effects.is_empty() {
+            report.find(Verdict::Rejected, damaged("requirement_unmet", &format!("the pack holds no {wanted} effect")));
+        }
         let unmet: Vec<_> = report.effects.iter().filter(|effect| effect.outcome != Some(wanted)).collect();
         if let Some(first) = unmet.first() {
             let is = first.outcome.map_or(first.state.to_string(), |outcome| outcome.to_string());

@@ -1,0 +1,1 @@
+//! Resident apps and wrapped MCP servers.

@@ -1,0 +1,1 @@
+//! Accessibility and input on the desktop.

@@ -1,0 +1,1 @@
+//! A persistent CPython with exact checkpoints, and the jail that it runs in.

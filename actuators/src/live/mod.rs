@@ -1,0 +1,1 @@
+//! Pages and clients that stay open, whose writes are held until they are approved.

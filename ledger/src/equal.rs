@@ -1,0 +1,43 @@
+//! Finds effects by their request.
+
+use sendonce_core::Result;
+use sendonce_core::effect::{Effect, Stage};
+use sendonce_core::id::{EffectId, Fingerprint};
+use sendonce_core::outcome::Outcome;
+use sendonce_core::record::Subject;
+use sendonce_core::request::Request;
+
+use crate::index::Key;
+use crate::ledger::Ledger;
+
+impl Ledger {
+    /// The id for a write that came with none: that of an equal one that is waiting, in flight or unknown, or a new one.
+    ///
+    /// Callers that race with equal writes get the same new id, and so send one between them.
+    pub fn id_for(&self, request: &Request, prefix: &str) -> Result<EffectId> {
+        let fingerprint = self.fingerprint(request);
+        let mut latest = None;
+        for found in self.equal(fingerprint)? {
+            let (id, effect) = found?;
+            let is_open = effect.stage() == Stage::Sending
+                || (!effect.is_closed() && effect.outcome() != Some(Outcome::Rejected));
+            if is_open || effect.outcome() == Some(Outcome::OutcomeUnknown) {
+                return Ok(id);
+            }
+            latest.get_or_insert(id);
+        }
+        format!("{prefix}-{:.12}", self.fingerprint(&(fingerprint, latest)).to_string()).try_into()
+    }
+
+    /// The effects whose current request has this fingerprint, latest rehearsal first.
+    pub(crate) fn equal(&self, fingerprint: Fingerprint) -> Result<impl Iterator<Item = Result<(EffectId, Effect)>>> {
+        let positions = self.fold()?.positions(&self.0.log, Key::equal_to(fingerprint))?;
+        let found = move |position| {
+            let rehearsed = self.0.log.frame(position)?.stored;
+            let Subject::Effect(id) = rehearsed.record.subject else { return Ok(None) };
+            let effect = self.effect(&id)?;
+            Ok(effect.rehearsed.is_some_and(|it| it.record == rehearsed.id).then_some((id, effect)))
+        };
+        Ok(positions.into_iter().rev().map(found).filter_map(Result::transpose))
+    }
+}
