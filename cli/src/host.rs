@@ -1,17 +1,23 @@
 //! A ledger with its actuators: what every operation works on.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use sendonce_actuators::web::Web;
 use sendonce_core::Result;
-use sendonce_core::spec::Spec;
+use sendonce_core::spec::{Files, Spec};
 use sendonce_ledger::{Actuator, Ledger};
 use tokio_util::sync::CancellationToken;
 
+use crate::doors::resident::Options;
+use crate::doors::uploads;
 use crate::ops::Operation;
 use crate::ops::app::Apps;
 use crate::ops::desktop::Desktop;
+use crate::ops::effect::decode_files;
 use crate::ops::machine::Machine;
 use crate::ops::surface::Surfaces;
 use crate::ops::world::Worlds;
@@ -24,12 +30,19 @@ pub struct Host {
     pub worlds: Worlds,
     pub desktop: Desktop,
     pub apps: Apps,
+    /// Set by a long-running command.
+    pub options: OnceLock<Options>,
 }
 
 impl Host {
     pub fn open(dir: &Path) -> Result<Arc<Self>> {
-        let (web, surfaces, machine, worlds, desktop, apps) = Default::default();
-        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, worlds, desktop, apps }.into())
+        let (web, surfaces, machine, worlds, desktop, apps, options) = Default::default();
+        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, worlds, desktop, apps, options }.into())
+    }
+
+    /// How long to keep what belongs to a client that has gone.
+    pub fn grace(&self) -> Duration {
+        self.options.get().map_or(Duration::ZERO, |options| options.grace)
     }
 
     /// What runs this effect's steps.
@@ -61,9 +74,39 @@ pub struct Call {
     /// The door and the user, as the ledger records who asked.
     pub caller: String,
     pub cancel: CancellationToken,
+    pub connection: Connection,
+}
+
+/// The client that a call came from.
+#[derive(Clone)]
+pub struct Connection {
+    /// Unique within this process.
+    pub id: u64,
+    /// Fires when the client will ask no more. Its open requests are still answered.
+    pub gone: CancellationToken,
 }
 
 impl Call {
+    /// The first call of a new client. Cancelling it leaves `stop` alone.
+    pub fn new(host: Arc<Host>, caller: String, stop: &CancellationToken) -> Self {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
+        let connection = Connection { id: CONNECTIONS.fetch_add(1, Ordering::Relaxed), gone: CancellationToken::new() };
+        Self { host, caller, cancel: stop.child_token(), connection }
+    }
+
+    /// The files for `upload` steps: those given in base64, and other `names` from the operator's `--uploads` folder.
+    pub fn files<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Files> {
+        let mut files = decode_files(given)?;
+        if let Some(folder) = self.host.options.get().and_then(|options| options.uploads.as_deref()) {
+            uploads::add(folder, names, &mut files)?;
+        }
+        Ok(files)
+    }
+
     /// No answer, not even an error, is given before what it rests on is on disk.
     pub async fn perform<O: Operation>(&self, operation: O) -> Result<O::Output> {
         let result = operation.perform(self).await;

@@ -1,14 +1,70 @@
-//! `serve`.
+//! `serve` and `mcp`: the host, for agents.
 
+use std::path::PathBuf;
+
+use nix::unistd::{Gid, Group};
 use sendonce_core::Result;
 
 use super::Context;
+use crate::doors::remote::Remote;
+use crate::doors::resident::{Options, socket_of};
+use crate::doors::route::Route;
+use crate::doors::rpc;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Answers JSON-RPC on the socket DIR/host.sock, until it is stopped.
+    Serve(Serve),
+}
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Answer on standard input and output, until the input ends.
+    #[arg(long)]
+    stdio: bool,
+    /// Listen on this socket too. With --stdio, pass the requests to the host that listens there.
+    #[arg(long, env = "SENDONCE_SOCKET", value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Let this group's users connect to --socket.
+    #[arg(long, value_parser = group, requires = "socket", conflicts_with = "stdio")]
+    group: Option<Gid>,
+    #[command(flatten)]
+    options: Options,
+}
 
 impl Command {
-    pub async fn run(self, _context: &Context) -> Result<u8> {
-        match self {}
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        match self {
+            Self::Serve(Serve { stdio: true, socket, options, .. }) => {
+                let route = route(context, "stdio", socket, options).await?;
+                rpc::converse(route, tokio::io::stdin(), tokio::io::stdout()).await;
+            }
+            Self::Serve(Serve { socket, group, options, .. }) => {
+                let call = context.reside("socket", options).await?;
+                let own = socket_of(&context.dir);
+                let absolute = |path| std::path::absolute(path).ok();
+                let other = socket.as_ref().filter(|path| group.is_some() || absolute(*path) != absolute(&own));
+                if let Some((resident, path)) = context.resident.lock().await.as_mut().zip(other) {
+                    resident.listen(path, group).await?;
+                }
+                let socket = other.unwrap_or(&own);
+                let ready = serde_json::json!({ "socket": socket.to_string_lossy() });
+                context.output.print_as(&ready, || vec![format!("Serving {}", socket.display())]);
+                call.cancel.cancelled().await;
+            }
+        }
+        Ok(0)
     }
+}
+
+async fn route(context: &Context, door: &str, socket: Option<PathBuf>, options: Options) -> Result<Route> {
+    Ok(match socket {
+        Some(socket) => Route::there(Remote::new(&socket), context.catch_interrupts().child_token()),
+        None => Route::here(context.reside(door, options).await?),
+    })
+}
+
+fn group(name: &str) -> Result<Gid, &'static str> {
+    let named = Group::from_name(name).ok().flatten().map(|group| group.gid);
+    named.or_else(|| name.parse().ok().map(Gid::from_raw)).ok_or("there is no such group")
 }

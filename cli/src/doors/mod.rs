@@ -1,1 +1,10 @@
 //! The ways in to a long-running host.
+
+pub mod lines;
+pub mod remote;
+pub mod resident;
+pub mod route;
+pub mod rpc;
+pub mod socket;
+pub mod uploads;
+pub mod wire;

@@ -54,6 +54,15 @@ impl Entry {
         entry.ok_or_else(|| Error::new("bad_method", unknown(), "`sendonce operations` lists them."))
     }
 
+    pub fn for_agents(name: &str) -> Result<&'static Self> {
+        let entry = Self::named(name)?;
+        if entry.audience != Audience::Agents {
+            let hint = "Ask a person who can run `sendonce` on the host.";
+            return Err(Error::new("bad_method", format!("{name} is only for operators"), hint));
+        }
+        Ok(entry)
+    }
+
     pub fn about(&self) -> String {
         (self.params)().get("description").and_then(|text| text.as_str()).unwrap_or_default().replace('\n', " ")
     }
