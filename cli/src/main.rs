@@ -27,7 +27,8 @@ fn main() -> ExitCode {
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
     let code = runtime.block_on(async {
-        let context = Context::new(cli.dir, output);
+        let mut context = Context::new(cli.dir, output);
+        context.socket = cli.socket;
         let result = cli.command.run(&context).await;
         context.close().await;
         result.unwrap_or_else(|error| output.error(&error))

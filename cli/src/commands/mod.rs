@@ -31,6 +31,9 @@ pub struct Cli {
     /// The ledger's folder.
     #[arg(long, global = true, env = "SENDONCE_DIR", default_value = "./.sendonce")]
     pub dir: PathBuf,
+    /// Ask the host that listens on this socket, instead of opening the ledger's folder.
+    #[arg(long, global = true, env = "SENDONCE_SOCKET", value_name = "PATH")]
+    pub socket: Option<PathBuf>,
     /// Print one JSON object.
     #[arg(long, global = true)]
     pub json: bool,

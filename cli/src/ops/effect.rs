@@ -55,7 +55,8 @@ impl Run {
     pub fn submission(&self, call: &Call) -> Result<Submission> {
         let mut spec = Spec::from_document(&document(&self.effect)?, &parameters(self.params.as_deref())?)?;
         call.host.web.withhold_credentials(&mut spec.steps, &call.host.ledger)?;
-        Ok(Submission { spec, files: decode_files(&self.files)?, asked_by: call.caller.clone() })
+        let files = call.files(spec.uploads(), &self.files)?;
+        Ok(Submission { spec, files, asked_by: call.caller.clone() })
     }
 }
 
@@ -107,7 +108,8 @@ pub async fn await_approver(call: &Call, id: &EffectId, most: Duration) -> Resul
         }
         Ok(true)
     };
-    call.cancel.run_until_cancelled(tokio::time::timeout(most, change)).await.and_then(Result::ok).unwrap_or(Ok(false))
+    let wait = call.connection.gone.run_until_cancelled(tokio::time::timeout(most, change));
+    call.cancel.run_until_cancelled(wait).await.flatten().and_then(Result::ok).unwrap_or(Ok(false))
 }
 
 /// Records an effect without running any step.
