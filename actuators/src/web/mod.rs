@@ -25,7 +25,9 @@ use sendonce_ledger::{Actuator, Attempt, Ending, Job, Rehearsed};
 
 pub use self::commit::{Release, ending};
 pub use self::filter::Filter;
+pub(crate) use self::rehearse::{CALM_AFTER_FETCH, Captured, choose, competes, follow_ups};
 pub use self::session::Session;
+pub(crate) use self::session::{EARLY, patience};
 pub use self::watch::Watch;
 pub use self::write::{Sent, Write};
 use crate::browser::{Browser, Options};

@@ -21,9 +21,9 @@ const CALM_AFTER_NAVIGATION: Duration = Duration::from_millis(50);
 pub const LONGEST_SETTLING: Duration = Duration::from_secs(3);
 const MOST_CANDIDATES: usize = 20;
 
-struct Captured {
-    request: Request,
-    capability: Capability,
+pub struct Captured {
+    pub request: Request,
+    pub capability: Capability,
 }
 
 pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
@@ -88,11 +88,11 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
 const REHEARSED: &str = "in rehearsal";
 
 /// Whether `send`, if there is one, picks this write.
-fn competes(spec: &Spec, write: &Captured) -> bool {
+pub fn competes(spec: &Spec, write: &Captured) -> bool {
     spec.send.as_ref().is_none_or(|pattern| pattern.matches(&write.capability, Fit::Exact))
 }
 
-fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Result<Captured> {
+pub fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Result<Captured> {
     let list =
         |writes: &[Captured]| writes.iter().map(|write| write.capability.to_string()).collect::<Vec<_>>().join(", ");
     let (mut picked, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| competes(spec, write));
@@ -129,7 +129,7 @@ pub fn no_write() -> Error {
 }
 
 /// The effect's follow-ups, given its own write.
-fn follow_ups(spec: &Spec, own: &Capability) -> Result<Vec<Pattern>> {
+pub fn follow_ups(spec: &Spec, own: &Capability) -> Result<Vec<Pattern>> {
     let Scope::Url(url) = &own.scope else { return Ok(Vec::new()) };
     let read = |source: &String| match Pattern::follow_up(source, &url.origin().ascii_serialization())? {
         pattern if pattern.matches(own, Fit::Segments) => {

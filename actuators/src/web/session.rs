@@ -184,7 +184,7 @@ impl Session {
     }
 }
 
-const EARLY: &str = "not from the last step";
+pub const EARLY: &str = "not from the last step";
 
 fn accepted(response: Response) -> Result<()> {
     if response.status < 400 {

@@ -50,6 +50,12 @@ impl Write {
         let _ = self.reply.send(Err(stopped(why)));
     }
 
+    /// Stops it, and tells a client that can read an error why.
+    pub fn refuse(self, status: http::StatusCode, error: &Error) {
+        self.filter.note(&self.ruling.capability, Fate::Stopped, &error.code);
+        let _ = self.reply.send(Ok(crate::gate::refusal(status, error)));
+    }
+
     /// Answers it here, with what an equal write got.
     pub fn answer(self, answer: Answer) {
         self.filter.note(&self.ruling.capability, Fate::Stopped, "a repeat, given the first one's answer");
