@@ -71,7 +71,6 @@ impl Fold {
         for frame in log.read_from(self.end())? {
             self.take_in(&frame?)?;
             if self.tail.len() > MOST_KEYS {
-                log.sync(self.end())?;
                 self.compact(log)?;
             }
         }
@@ -137,8 +136,10 @@ impl Fold {
         self.end() - self.base > TAIL
     }
 
-    /// Moves the tail into the index. If a power cut then takes the log's end, the marks no longer fit and both are rebuilt.
+    /// Moves the tail into the index.
     pub fn compact(&mut self, log: &Log) -> Result<()> {
+        // What a snapshot covers is not read again at the start, so a power cut must not be able to tear it.
+        log.sync(self.end())?;
         self.index.advance(log, self.end())?;
         self.base = self.end();
         self.tail.clear();

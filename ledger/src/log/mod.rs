@@ -5,6 +5,7 @@
 
 mod disk;
 mod frame;
+mod sync;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -22,6 +23,8 @@ pub struct Log {
     note: Box<dyn Disk>,
     /// The file's lock is the process's, so threads need one of their own.
     writer: Mutex<()>,
+    /// The kernel reports a failure to only one of two syncs that overlap, so they take turns.
+    syncer: Mutex<()>,
     synced: AtomicU64,
     failed: AtomicBool,
 }
@@ -37,19 +40,24 @@ pub struct Frames<'a> {
 
 impl Log {
     pub fn new(file: Box<dyn Disk>, note: Box<dyn Disk>) -> Self {
-        Self { file, note, writer: Mutex::new(()), synced: AtomicU64::new(0), failed: AtomicBool::new(false) }
+        let (writer, syncer, synced, failed) = Default::default();
+        Self { file, note, writer, syncer, synced, failed }
     }
 
     /// Everything from `position` on that is whole by now.
     pub fn read_from(&self, position: u64) -> Result<Frames<'_>> {
-        let noted = self.noted()?;
-        let end = self.file.length().map_err(disk_error)?;
+        let lengths = || Ok((self.noted()?, self.file.length().map_err(disk_error)?));
+        let (noted, end) = match lengths()? {
+            // Another process may be in the middle of writing it.
+            (None, _) => self.exclusively(lengths)?,
+            found => found,
+        };
         // With no note to say otherwise, every byte may have been acknowledged.
-        let sure = noted.map_or_else(|| self.exclusively(|| self.file.length().map_err(disk_error)), Ok)?;
-        let end = if noted.is_some() { end } else { sure };
+        let sure = noted.unwrap_or(end);
         if end < sure.max(position) {
             return Err(damaged(format!("the log has {end} bytes, but {} were written", sure.max(position))));
         }
+        self.synced.fetch_max(noted.unwrap_or(0), Ordering::AcqRel);
         Ok(Frames { sure, ..self.between(position, end) })
     }
 
@@ -73,49 +81,40 @@ impl Log {
         Reader::new(&*self.file, 0).payloads(frame).map_err(disk_error)
     }
 
-    /// Writes, without waiting for the disk. `None` if the log no longer ends at `head`.
+    /// Writes, without waiting for the disk. `None` if the log did not end at `head`: read on, and try again.
     pub fn append(&self, head: u64, stored: Stored, payloads: &[Payload]) -> Result<Option<Frame>> {
         self.check_health()?;
         let too_large = || Error::new("too_large", "the record would be over 256 MiB", "Use smaller files.");
         let (frame, bytes) = frame::encode(head, stored, payloads).ok_or_else(too_large)?;
-        self.exclusively(|| {
+        let mut was_cut = false;
+        let written = self.exclusively(|| {
             let end = self.file.length().map_err(disk_error)?;
-            if end != head {
-                let sure = self.noted()?.unwrap_or(end);
-                if end < head || (Frames { sure, ..self.between(head, end) }).next().transpose()?.is_some() {
-                    return Ok(None);
-                }
+            if end == head {
+                self.file.write(&bytes, head).inspect_err(|_| drop(self.file.truncate(head))).map_err(disk_error)?;
+                return Ok(Some(frame));
+            }
+            let sure = self.noted()?.unwrap_or(end);
+            was_cut = end > head && (Frames { sure, ..self.between(head, end) }).next().transpose()?.is_none();
+            if was_cut {
                 self.file.truncate(head).map_err(disk_error)?;
             }
-            self.file.write(&bytes, head).inspect_err(|_| drop(self.file.truncate(head))).map_err(disk_error)?;
-            Ok(Some(frame))
-        })
-    }
-
-    pub fn is_synced(&self, end: u64) -> bool {
-        self.synced.load(Ordering::Acquire) >= end
-    }
-
-    /// Returns once everything before `end`, whoever wrote it, is on disk.
-    pub fn sync(&self, end: u64) -> Result<()> {
-        self.check_health()?;
-        if self.is_synced(end) {
-            return Ok(());
-        }
-        // After a failed sync the kernel may have dropped the pages, and a later sync would succeed without them.
-        self.file.sync().inspect_err(|_| self.failed.store(true, Ordering::Release)).map_err(disk_error)?;
-        self.exclusively(|| match self.noted()? {
-            Some(noted) if noted >= end => Ok(()),
-            _ => self.note.write(&note(end), 0).map_err(disk_error),
+            Ok(None)
         })?;
-        self.synced.fetch_max(end, Ordering::AcqRel);
-        Ok(())
+        // Or a power cut could bring back whole frames from behind the torn one, to follow the new one.
+        if was_cut {
+            self.flush()?;
+        }
+        Ok(written)
     }
 
-    fn noted(&self) -> Result<Option<u64>> {
-        let mut bytes = [0; 16];
-        self.note.read(&mut bytes, 0).map_err(disk_error)?;
-        Ok(bytes.first_chunk().map(|length| u64::from_be_bytes(*length)).filter(|length| note(*length) == bytes))
+    /// Destroys the content of frames that are on disk.
+    pub fn zero(&self, frames: &[Frame]) -> Result<()> {
+        self.check_health()?;
+        // Past a stale note, a zeroed frame would pass for a write that never finished.
+        self.note.sync().map_err(disk_error)?;
+        let zero = |frame: &Frame| self.file.write(&vec![0; frame.content_length], frame.content_position());
+        self.exclusively(|| frames.iter().try_for_each(zero).map_err(disk_error))?;
+        self.flush()
     }
 
     fn exclusively<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -159,11 +158,6 @@ impl Iterator for Frames<'_> {
         self.position = if let Some(Ok(frame)) = &found { frame.end() } else { self.end };
         found
     }
-}
-
-fn note(length: u64) -> Vec<u8> {
-    let length = length.to_be_bytes();
-    [&length, &blake3::hash(&length).as_bytes()[..8]].concat()
 }
 
 fn whole(found: Found, position: u64) -> Result<Frame> {
