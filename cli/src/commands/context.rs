@@ -73,7 +73,7 @@ impl Context {
     /// `None` if the request reached no host, and this process may do the work.
     async fn forward(&self, method: &str, params: &RawValue) -> Option<Result<Box<RawValue>>> {
         let remote = self.remote.get_or_init(|| Remote::new(self.socket.as_ref().unwrap_or(&socket_of(&self.dir))));
-        match remote.call(method, params, &self.interrupted).await {
+        match remote.call(method, params, &self.interrupted, &CancellationToken::new()).await {
             Err(error) if self.socket.is_some() => Some(Err(error)),
             Err(error) if error.code == NO_HOST => None,
             Err(error) if error.code == LOST => Some(self.sent_before_loss(method, params).await.ok_or(error)),

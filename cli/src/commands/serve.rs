@@ -9,12 +9,14 @@ use super::Context;
 use crate::doors::remote::Remote;
 use crate::doors::resident::{Options, socket_of};
 use crate::doors::route::Route;
-use crate::doors::rpc;
+use crate::doors::{mcp, rpc};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Answers JSON-RPC on the socket DIR/host.sock, until it is stopped.
     Serve(Serve),
+    /// Serves the Model Context Protocol on standard input and output.
+    Mcp(Options),
 }
 
 #[derive(clap::Args)]
@@ -35,6 +37,10 @@ pub struct Serve {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<u8> {
         match self {
+            Self::Mcp(options) => {
+                let route = route(context, "mcp", context.socket.clone(), options).await?;
+                mcp::converse(route, tokio::io::stdin(), tokio::io::stdout()).await?;
+            }
             Self::Serve(Serve { stdio: true, socket, options, .. }) => {
                 let route = route(context, "stdio", socket, options).await?;
                 rpc::converse(route, tokio::io::stdin(), tokio::io::stdout()).await;

@@ -1,6 +1,7 @@
 //! The ways in to a long-running host.
 
 pub mod lines;
+pub mod mcp;
 pub mod remote;
 pub mod resident;
 pub mod route;

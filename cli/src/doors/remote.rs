@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::lines::{MAX_MESSAGE, oversized};
 use super::socket;
-use super::wire::{CANCEL, Id, Named, Request, Response};
+use super::wire::{CANCEL, Id, LEAVE, Named, Request, Response};
 
 /// The request was not delivered.
 pub const NO_HOST: &str = "no_host";
@@ -27,34 +27,41 @@ type Waiting = Arc<Mutex<Option<HashMap<Id, oneshot::Sender<Response>>>>>;
 
 pub struct Remote {
     path: PathBuf,
-    link: tokio::sync::Mutex<Option<(OwnedWriteHalf, Waiting)>>,
+    link: Arc<tokio::sync::Mutex<Option<(OwnedWriteHalf, Waiting)>>>,
     requests: AtomicU64,
 }
 
 impl Remote {
     /// It connects when there is something to ask, and again after a host has ended.
     pub fn new(path: &Path) -> Self {
-        Self { path: path.into(), link: None.into(), requests: AtomicU64::new(1) }
+        Self { path: path.into(), link: Arc::default(), requests: AtomicU64::new(1) }
     }
 
-    pub async fn call(&self, method: &str, params: &RawValue, cancel: &CancellationToken) -> Result<Box<RawValue>> {
+    pub async fn call(
+        &self,
+        method: &str,
+        params: &RawValue,
+        cancel: &CancellationToken,
+        gone: &CancellationToken,
+    ) -> Result<Box<RawValue>> {
         let id = Id::Number(self.requests.fetch_add(1, Ordering::Relaxed).into());
         let line = Request::line(Some(id.clone()), method, params.to_owned());
         if line.len() > MAX_MESSAGE {
             return Err(oversized());
         }
-        let mut answer = self.send(id.clone(), line).await?;
-        let response = match cancel.run_until_cancelled(&mut answer).await {
-            Some(response) => response,
-            None => {
-                let line = Request::line(None, CANCEL, to_raw_value(&Named { id }).unwrap_or_default());
-                if let Some((output, _)) = &mut *self.link.lock().await {
-                    let _ = output.write_all(&line).await;
-                }
-                answer.await
-            }
+        let answer = self.send(id.clone(), line).await?;
+        let notify = async |event: &CancellationToken, method, params| {
+            event.cancelled().await;
+            // A task of its own, because a write that is dropped halfway would spoil the next line.
+            let (link, line) = (self.link.clone(), Request::line(None, method, params));
+            tokio::spawn(async move { link.lock().await.as_mut()?.0.write_all(&line).await.ok() });
+            std::future::pending().await
         };
-        response.map_err(|_| lost())?.answer()
+        tokio::select! {
+            response = answer => response.map_err(|_| lost())?.answer(),
+            never = notify(cancel, CANCEL, to_raw_value(&Named { id }).unwrap_or_default()) => never,
+            never = notify(gone, LEAVE, Box::default()) => never,
+        }
     }
 
     async fn send(&self, id: Id, line: Vec<u8>) -> Result<oneshot::Receiver<Response>> {

@@ -67,7 +67,7 @@ impl Route {
             return Err(Error::new("cancelled", "it was cancelled before it began", "Send it again.").retryable());
         };
         match &self.to {
-            Destination::There(remote) => remote.call(method, params, cancel).await,
+            Destination::There(remote) => remote.call(method, params, cancel, &self.gone).await,
             Destination::Here(call) => {
                 let call = Call { cancel: cancel.clone(), ..call.clone() };
                 let work = (Entry::for_agents(method)?.perform)(&call, params);
@@ -79,13 +79,29 @@ impl Route {
         }
     }
 
+    /// Does the work to its end, and fires `cancel` if `event` comes first.
+    pub async fn cancel_on<T>(event: impl Future, cancel: &CancellationToken, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        tokio::select! {
+            biased;
+            _ = event => cancel.cancel(),
+            done = &mut work => return done,
+        }
+        work.await
+    }
+
+    /// Returns when no request is open.
+    pub async fn idle(&self) {
+        let _ = self.room.acquire_many(MAX_UNITS as u32).await;
+    }
+
     /// The client will ask no more.
     pub fn leave(&self) {
         self.gone.cancel();
     }
 
     /// Waits for a conversation to end, but not for ever once its client has gone.
-    pub async fn see_out(&self, conversation: impl Future) {
+    pub async fn see_out<T>(&self, conversation: impl Future<Output = T>) -> Option<T> {
         let limit = async {
             let abandoned = async {
                 self.gone.cancelled().await;
@@ -95,10 +111,10 @@ impl Route {
             self.stop.cancel();
             tokio::time::sleep(PATIENCE).await;
         };
+        let _gone = self.gone.clone().drop_guard();
         tokio::select! {
-            _ = conversation => {}
-            () = limit => {}
+            ended = conversation => Some(ended),
+            () = limit => None,
         }
-        self.gone.cancel();
     }
 }

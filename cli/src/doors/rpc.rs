@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::lines::{self, Lines};
 use super::route::Route;
-use super::wire::{CANCEL, Id, Named, Request, Response};
+use super::wire::{CANCEL, Id, LEAVE, Named, Request, Response};
 
 struct Conversation {
     route: Route,
@@ -26,11 +26,10 @@ struct Conversation {
 pub async fn converse(route: Route, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
     let (answers, ready) = mpsc::channel(64);
     let conversation = Arc::new(Conversation { route: route.clone(), open: Mutex::default(), answers });
-    let (working, mut done) = mpsc::channel::<()>(1);
     let reading = async {
-        let (conversation, working, mut lines) = (conversation, working, Lines::new(input));
+        let (conversation, mut lines) = (conversation, Lines::new(input));
         while let Some(Some(line)) = route.stop.run_until_cancelled(lines.next()).await {
-            if let Some(answer) = conversation.take(line, &working) {
+            if let Some(answer) = conversation.take(line) {
                 let _ = conversation.answers.send(answer).await;
             }
         }
@@ -40,14 +39,14 @@ pub async fn converse(route: Route, input: impl AsyncRead + Unpin, output: impl 
         if lines::write_all(ready, output).await.is_err() {
             route.stop.cancel();
         }
-        done.recv().await;
+        route.idle().await;
     };
     route.see_out(futures::future::join(reading, writing)).await;
 }
 
 impl Conversation {
     /// Starts on a message. Returns its answer if that is known at once.
-    fn take(self: &Arc<Self>, line: Result<Vec<u8>>, working: &mpsc::Sender<()>) -> Option<Vec<u8>> {
+    fn take(self: &Arc<Self>, line: Result<Vec<u8>>) -> Option<Vec<u8>> {
         let line = match line {
             Ok(line) => line,
             Err(error) => return Some(Response::line(Id::Null, Err(error))),
@@ -60,13 +59,17 @@ impl Conversation {
             let answer = self.cancel(request.params());
             return Some(Response::line(request.id?, answer));
         }
+        if request.method == LEAVE && request.id.is_none() {
+            self.route.leave();
+            return None;
+        }
         match self.admit(&request, line.len()) {
             Err(error) => Some(Response::line(request.id?, Err(error))),
             Ok((cancel, room)) => {
-                let (this, held) = (self.clone(), (room, working.clone()));
+                let this = self.clone();
                 tokio::spawn(async move {
                     this.answer(request, cancel).await;
-                    drop(held);
+                    drop(room);
                 });
                 None
             }
@@ -91,19 +94,8 @@ impl Conversation {
         let work = self.route.call(&request.method, request.params(), &cancel);
         let answer = match request.deadline_ms {
             None => work.await,
-            Some(ms) => {
-                let mut work = std::pin::pin!(work);
-                if ms == 0 {
-                    cancel.cancel();
-                }
-                let in_time = tokio::time::timeout(Duration::from_millis(ms), &mut work).await;
-                if let Ok(answer) = in_time {
-                    answer
-                } else {
-                    cancel.cancel();
-                    work.await
-                }
-            }
+            Some(0) => Route::cancel_on(async {}, &cancel, work).await,
+            Some(ms) => Route::cancel_on(tokio::time::sleep(Duration::from_millis(ms)), &cancel, work).await,
         };
         if let Some(id) = request.id {
             self.open.lock().remove(&id);

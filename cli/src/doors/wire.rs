@@ -7,6 +7,8 @@ use serde_json::value::RawValue;
 use super::lines::encode;
 
 pub const CANCEL: &str = "cancel";
+/// Stands for the end of input, from a client or relay that may still want to cancel.
+pub const LEAVE: &str = "leave";
 
 #[derive(Serialize, Deserialize)]
 enum Version {
@@ -79,8 +81,12 @@ impl Request {
     }
 
     pub fn params(&self) -> &RawValue {
-        self.params.as_deref().unwrap_or_else(|| serde_json::from_str("{}").expect("it is JSON"))
+        self.params.as_deref().unwrap_or(no_params())
     }
+}
+
+pub fn no_params() -> &'static RawValue {
+    serde_json::from_str("{}").expect("it is JSON")
 }
 
 /// The answer to a line that is no request.

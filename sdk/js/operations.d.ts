@@ -1,0 +1,49 @@
+// Written by sdk/generate.py. Do not edit.
+
+/** After either one the answer still comes, and says what left. */
+export type CallOptions = { timeoutMs?: number; signal?: AbortSignal };
+export type Exact = { toJSON(): string };
+/** Files may be given as bytes, and parameters as numbers. */
+type Given<T> = { [K in keyof T]: T[K] | (K extends "files" ? Record<string, string | Uint8Array> : K extends "params" ? Record<string, string | number | bigint | Exact> : never) };
+
+export type Target = { "role"?: string | null; "name"?: string | null; "name_contains"?: string | null; "value"?: string | null; "within"?: Target | null; "css"?: string | null; "ref"?: string | null };
+export type Step = ({ "action": "open"; "url": string } | { "action": "click"; "target": Target; "dialog"?: "accept" | "dismiss" | null } | { "action": "fill"; "target": Target; "value": string } | { "action": "select"; "target": Target; "value": string } | { "action": "check"; "target": Target } | { "action": "uncheck"; "target": Target } | { "action": "press"; "key": string; "target"?: Target | null } | { "action": "upload"; "target": Target; "file": string } | { "action": "hover"; "target": Target } | { "action": "scroll"; "target"?: Target | null; "x"?: number | null; "y"?: number | null } | { "action": "drag"; "target": Target; "to": Target } | { "action": "wait"; "ms"?: number | null; "target"?: Target | null } | { "action": "screenshot" } | { "action": "http"; "method"?: string | null; "url": string; "headers"?: Record<string, string>; "json"?: any; "form"?: Record<string, string> | null; "body"?: string | null } | { "action": "call"; "app": string; "export": string; "input"?: any });
+export type ResponseIs = { "status"?: number | null; "body_contains"?: string | null; "json"?: Record<string, any> };
+export type StateIs = { "target": Target; "value"?: string | null; "checked"?: boolean | null; "disabled"?: boolean | null; "selected"?: boolean | null; "expanded"?: boolean | null };
+export type Condition = ({ "response": ResponseIs } | { "appears": Target } | { "disappears": Target } | { "state": StateIs } | { "url": string });
+export type Expect = { "all"?: Array<Condition>; "any"?: Array<Condition>; "within_ms"?: number | null };
+export type Computation = { "code": string; "value": string; "checkpoint"?: string | null };
+export type Spec = { "id": string; "purpose"?: string; "steps": Array<Step>; "expect"?: Expect | null; "send"?: string | null; "follow_ups"?: Array<string>; "vary"?: Array<string>; "compute"?: Computation | null };
+export type Answer = { "status": number; "headers": Record<string, string>; "body": string; "json"?: any; "truncated"?: boolean };
+export type Error = { "code": string; "message": string; "hint": string; "retryable": boolean };
+export type Field = { "place": "query" | "header" | "form" | "json" | "file" | "body" | "bytes" | "step"; "name": string; "value"?: string | null; "spelling"?: string | null };
+export type Request = { "namespace": string; "action": string; "scope": string; "fields": Array<Field> };
+export type Passage = { "capability": string; "fate": "read" | "staged" | "follow_up" | "stopped"; "detail"?: string };
+export type EffectView = { "id": string; "state": "prepared" | "waiting_approval" | "approved" | "sending" | "finished" | "sealed"; "outcome"?: "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown" | null; "receipt"?: string | null; "response"?: Answer | null; "result"?: any; "error"?: Error | null; "purpose": string; "asked_by": string; "updated": string; "request"?: Request | null; "approved_by": Array<string>; "grant_expires"?: string | null; "traffic": Array<Passage> };
+export type Run = { "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string>; "wait_ms"?: number };
+export type Listing = { "effects": Array<EffectView>; "earlier"?: string | null };
+export type Approver = { "name": string; "key": string };
+export type PolicyView = { "ledger": string; "version": number; "origins": Array<string>; "rules": Array<string>; "approvers": Array<Approver>; "secrets": Record<string, Array<string>>; "certificates": Array<string> };
+
+export interface Operations {
+  effect: {
+    /** Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat. */
+    run(params: Given<{ "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string>; "wait_ms"?: number }>, options?: CallOptions): Promise<EffectView>;
+    /** Records an effect without running any step. */
+    prepare(params?: Given<Run>, options?: CallOptions): Promise<EffectView>;
+    /** Runs a prepared effect's steps and captures its write. Nothing is sent. */
+    rehearse(params: Given<{ "id": string }>, options?: CallOptions): Promise<EffectView>;
+    /** Sends an approved effect's write once. Always safe to repeat. */
+    commit(params: Given<{ "id": string; "wait_ms"?: number }>, options?: CallOptions): Promise<EffectView>;
+    /** Seals a finished effect's records. */
+    seal(params: Given<{ "id": string }>, options?: CallOptions): Promise<EffectView>;
+    /** Shows an effect: its state, outcome and request. */
+    show(params: Given<{ "id": string }>, options?: CallOptions): Promise<EffectView>;
+    /** Lists the newest effects, oldest first. */
+    list(params?: Given<{ "state"?: "prepared" | "waiting_approval" | "approved" | "sending" | "finished" | "sealed" | null; "before"?: string | null; "limit"?: number | null }>, options?: CallOptions): Promise<Listing>;
+  };
+  policy: {
+    /** Shows what the policy lets through. */
+    show(params?: Given<Record<string, any>>, options?: CallOptions): Promise<PolicyView>;
+  };
+}

@@ -1,0 +1,137 @@
+"""Written by sdk/generate.py. Do not edit."""
+
+# ruff: noqa
+# fmt: off
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
+
+if TYPE_CHECKING:
+    from typing_extensions import NotRequired
+
+Answer = TypedDict('Answer', {
+    'status': 'int',
+    'headers': 'dict[str, str]',
+    'body': 'str',
+    'json': 'NotRequired[Any]',
+    'truncated': 'NotRequired[bool]',
+})
+
+Error = TypedDict('Error', {
+    'code': 'str',
+    'message': 'str',
+    'hint': 'str',
+    'retryable': 'bool',
+})
+
+Field = TypedDict('Field', {
+    'place': 'Literal["query"] | Literal["header"] | Literal["form"] | Literal["json"] | Literal["file"] | Literal["body"] | Literal["bytes"] | Literal["step"]',
+    'name': 'str',
+    'value': 'NotRequired[str | None]',
+    'spelling': 'NotRequired[str | None]',
+})
+
+Request = TypedDict('Request', {
+    'namespace': 'str',
+    'action': 'str',
+    'scope': 'str',
+    'fields': 'list[Field]',
+})
+
+Passage = TypedDict('Passage', {
+    'capability': 'str',
+    'fate': 'Literal["read"] | Literal["staged"] | Literal["follow_up"] | Literal["stopped"]',
+    'detail': 'NotRequired[str]',
+})
+
+EffectView = TypedDict('EffectView', {
+    'id': 'str',
+    'state': 'Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"]',
+    'outcome': 'NotRequired[Literal["confirmed"] | Literal["already_satisfied"] | Literal["not_sent"] | Literal["rejected"] | Literal["contradicted"] | Literal["not_observed"] | Literal["ambiguous"] | Literal["outcome_unknown"] | None]',
+    'receipt': 'NotRequired[str | None]',
+    'response': 'NotRequired[Answer | None]',
+    'result': 'NotRequired[Any]',
+    'error': 'NotRequired[Error | None]',
+    'purpose': 'str',
+    'asked_by': 'str',
+    'updated': 'str',
+    'request': 'NotRequired[Request | None]',
+    'approved_by': 'list[str]',
+    'grant_expires': 'NotRequired[str | None]',
+    'traffic': 'list[Passage]',
+})
+
+Listing = TypedDict('Listing', {
+    'effects': 'list[EffectView]',
+    'earlier': 'NotRequired[str | None]',
+})
+
+Approver = TypedDict('Approver', {
+    'name': 'str',
+    'key': 'str',
+})
+
+PolicyView = TypedDict('PolicyView', {
+    'ledger': 'str',
+    'version': 'int',
+    'origins': 'list[str]',
+    'rules': 'list[str]',
+    'approvers': 'list[Approver]',
+    'secrets': 'dict[str, list[str]]',
+    'certificates': 'list[str]',
+})
+
+class _Effect(Protocol):
+    def run(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        'Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.'
+    def prepare(self, *, timeout: float | None = None) -> EffectView:
+        'Records an effect without running any step.'
+    def rehearse(self, *, id: str, timeout: float | None = None) -> EffectView:
+        "Runs a prepared effect's steps and captures its write. Nothing is sent."
+    def commit(self, *, id: str, wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        "Sends an approved effect's write once. Always safe to repeat."
+    def seal(self, *, id: str, timeout: float | None = None) -> EffectView:
+        "Seals a finished effect's records."
+    def show(self, *, id: str, timeout: float | None = None) -> EffectView:
+        'Shows an effect: its state, outcome and request.'
+    def list(self, *, state: Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"] | None = ..., before: str | None = ..., limit: int | None = ..., timeout: float | None = None) -> Listing:
+        'Lists the newest effects, oldest first.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _Policy(Protocol):
+    def show(self, *, timeout: float | None = None) -> PolicyView:
+        'Shows what the policy lets through.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class Operations:
+    effect: _Effect
+    policy: _Policy
+
+class _AsyncEffect(Protocol):
+    async def run(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        'Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.'
+    async def prepare(self, *, timeout: float | None = None) -> EffectView:
+        'Records an effect without running any step.'
+    async def rehearse(self, *, id: str, timeout: float | None = None) -> EffectView:
+        "Runs a prepared effect's steps and captures its write. Nothing is sent."
+    async def commit(self, *, id: str, wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        "Sends an approved effect's write once. Always safe to repeat."
+    async def seal(self, *, id: str, timeout: float | None = None) -> EffectView:
+        "Seals a finished effect's records."
+    async def show(self, *, id: str, timeout: float | None = None) -> EffectView:
+        'Shows an effect: its state, outcome and request.'
+    async def list(self, *, state: Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"] | None = ..., before: str | None = ..., limit: int | None = ..., timeout: float | None = None) -> Listing:
+        'Lists the newest effects, oldest first.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _AsyncPolicy(Protocol):
+    async def show(self, *, timeout: float | None = None) -> PolicyView:
+        'Shows what the policy lets through.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class AsyncOperations:
+    effect: _AsyncEffect
+    policy: _AsyncPolicy
