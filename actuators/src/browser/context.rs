@@ -186,6 +186,10 @@ impl Context {
         self.read(|tabs| tabs.frames.iter().any(Frame::is_busy))
     }
 
+    pub fn tab_count(&self) -> usize {
+        self.read(|tabs| tabs.open.len())
+    }
+
     pub async fn tabs(&self) -> Result<Vec<TabInfo>> {
         let open = self.read(|tabs| tabs.open.clone());
         let mut listed = Vec::new();

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use super::context::Options;
 use super::pipe::{CLOSED, Listener, Session};
+use super::requests::report_requests;
 use super::tabs::{Frame, ShownDialog, Tab, Tabs};
 use super::world::{self, World};
 use super::{attach_to_each, errors};
@@ -71,6 +72,8 @@ impl Listener for Tracker {
         }
         if method.starts_with("Browser.download") {
             self.follow_download(from, params);
+        } else if let Some(method) = method.strip_prefix("Network.") {
+            self.follow_request(method, params);
         } else if let Ok(event) = serde_json::from_str(params) {
             self.tabs.send_modify(|tabs| self.apply(tabs, from, method, event));
         }
@@ -155,6 +158,9 @@ impl Tracker {
         // A page's workers wait whether or not they are listed here, and only those listed can be told to go on.
         session.tell(attach_to_each(&["iframe", "worker", "worklet"]));
         self.options.apply(&session, is_tab);
+        if tabs.unanswered.is_some() {
+            report_requests(&session);
+        }
         session.tell(runtime::RunIfWaitingForDebuggerParams::default());
     }
 }

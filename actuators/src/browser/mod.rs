@@ -10,6 +10,7 @@ mod observe;
 mod pipe;
 mod pointer;
 mod process;
+mod requests;
 mod screenshot;
 mod steps;
 mod storage;
@@ -25,6 +26,7 @@ use chromiumoxide::cdp::browser_protocol::target::{FilterEntry, SetAutoAttachPar
 pub use context::{ColorScheme, Context, Options, TabInfo};
 use pipe::Session;
 use process::Process;
+pub use requests::Asking;
 use sendonce_core::node::quote;
 use sendonce_core::{Error, Result};
 pub use steps::Performed;
@@ -47,12 +49,22 @@ impl Browser {
 
     /// `spki` is the base64 SHA-256 of the public key in the proxy's certificates.
     pub async fn launch(spki: &str) -> Result<Self> {
+        Self::start(spki, false).await
+    }
+
+    /// The same with a window, for a person to use.
+    pub async fn launch_visible(spki: &str) -> Result<Self> {
+        Self::start(spki, true).await
+    }
+
+    async fn start(spki: &str, visible: bool) -> Result<Self> {
         let program = Self::find()?;
         let failed = |why: &str| {
-            let hint = "Check that it runs with --headless as this user, or set SENDONCE_CHROMIUM to another.";
+            let how = if visible { "on this display" } else { "with --headless" };
+            let hint = format!("Check that it runs {how} as this user, or set SENDONCE_CHROMIUM to another.");
             Error::new("chromium_failed", format!("{} did not start: {}", program.display(), quote(why)), hint)
         };
-        let (process, root) = Process::start(&program, spki).map_err(|why| failed(&why.to_string()))?;
+        let (process, root) = Process::start(&program, spki, visible).map_err(|why| failed(&why.to_string()))?;
         root.call(attach_to_each(&["page"])).await.map_err(|_| failed(&process.last_words()))?;
         Ok(Self { process: Arc::new(process), root })
     }

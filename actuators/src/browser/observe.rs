@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chromiumoxide::cdp::js_protocol::runtime::EvaluateParams;
 use futures::future::try_join_all;
-use sendonce_core::node::{Entry, Node, Observation, check_target};
+use sendonce_core::node::{Entry, Node, Observation, State, check_target, fold};
 use sendonce_core::step::Target;
 use sendonce_core::{Error, Result};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::fragments::{MASK, fragments};
-use super::locate::{Document, Reach, shorten};
+use super::locate::{Document, Element, Reach, shorten};
 use super::pointer::Purpose;
 use super::world::{Description, NOTHING, thrown_text};
 
@@ -88,6 +88,19 @@ impl Context {
             Err(error) => Err(self.clean_error(self.diagnose(target, Reach::Exposed, error).await)),
             node => node,
         }
+    }
+
+    /// What a person reads in the target: a field's value, or else its text. It waits for the target as a step does.
+    pub async fn text(&self, target: &Target) -> Result<String> {
+        let read = |element: Element, _| async move {
+            let node = element.document.world.node(element.call("asShown", [element.number]).await?, &self.secrets);
+            if node.is(State::Opaque) {
+                let message = format!("{} is a password field, or holds a secret", element.node);
+                return Err(Error::new("secret_refused", message, "Name another element."));
+            }
+            Ok(fold(&node.value.unwrap_or(node.name)))
+        };
+        Ok(self.ready(target, Reach::Exposed, read).await.map_err(|error| self.clean_error(error))?.1)
     }
 
     /// Evaluates an expression among the page's own scripts, and awaits it if it is a promise.

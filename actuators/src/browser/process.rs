@@ -29,9 +29,9 @@ const PROFILE_PREFIX: &str = "sendonce-chromium-";
 const LONGEST_TEMP_DIR: usize = 30;
 const INHERITED: [&str; 6] =
     ["PATH", "TZ", "LD_LIBRARY_PATH", "FONTCONFIG_FILE", "FONTCONFIG_PATH", "CHROME_DEVEL_SANDBOX"];
+const FOR_A_WINDOW: [&str; 4] = ["DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR"];
 
 const FLAGS: &[&str] = &[
-    "--headless",
     "--remote-debugging-pipe",
     "--no-startup-window",
     "--no-first-run",
@@ -122,7 +122,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(program: &Path, spki: &str) -> std::io::Result<(Self, Session)> {
+    pub fn start(program: &Path, spki: &str, visible: bool) -> std::io::Result<(Self, Session)> {
         let temp = Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() <= LONGEST_TEMP_DIR);
         let temp = temp.unwrap_or_else(|| "/tmp".into());
         let private = fs::Permissions::from_mode(0o700);
@@ -139,7 +139,11 @@ impl Process {
             FdMapping { parent_fd: commands.into(), child_fd: 3 },
             FdMapping { parent_fd: answers.into(), child_fd: 4 },
         ];
+        let inherited = INHERITED.iter().chain(FOR_A_WINDOW.iter().filter(|_| visible));
+        // X11 looks for its key under HOME, which Chromium does not get.
+        let x_key = std::env::home_dir().filter(|_| visible).map(|home| ("XAUTHORITY", home.join(".Xauthority")));
         let child = Command::new(program)
+            .args((!visible).then_some("--headless"))
             .args(FLAGS)
             .arg(format!("--disable-features={}", FEATURES_OFF.join(",")))
             .arg(format!("--ignore-certificate-errors-spki-list={spki}"))
@@ -147,7 +151,8 @@ impl Process {
             // Chromium's sandbox refuses to run as root.
             .args(geteuid().is_root().then_some("--no-sandbox"))
             .env_clear()
-            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(x_key)
+            .envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))))
             .envs([("HOME", profile), ("TMPDIR", profile)])
             .env("LANG", "C.UTF-8")
             .stdin(Stdio::null())

@@ -115,9 +115,7 @@ impl Context {
             Error::new("bad_url", format!("cannot open {address:?}"), "Give a whole http:// or https:// address.")
         })?;
         // Leaving now would cancel what the previous step started, such as a login.
-        let staying =
-            |tabs: &Tabs| !tabs.current().is_ok_and(|tab| tabs.frame(&tab.target).is_some_and(Frame::is_leaving));
-        self.until(ANSWER_TIME, staying).await;
+        self.until(ANSWER_TIME, |tabs| !tabs.is_leaving()).await;
         if self.tab().is_err() {
             self.new_tab().await?;
         }

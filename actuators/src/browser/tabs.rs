@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::errors;
 use super::pipe::Session;
+use super::requests::Unanswered;
 use super::storage::Transfer;
 use super::world::World;
 
@@ -33,6 +34,8 @@ pub struct Tabs {
     pub transfers: Vec<Transfer>,
     /// The frame and input of the file chooser that opened last.
     pub chooser: Option<(String, BackendNodeId)>,
+    /// `None` while requests are not followed.
+    pub unanswered: Option<Unanswered>,
     pub closed: bool,
 }
 
@@ -123,6 +126,10 @@ impl Tabs {
         for frame in &mut self.frames {
             frame.world.take_if(|world| gone(world));
         }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.current().is_ok_and(|tab| self.frame(&tab.target).is_some_and(Frame::is_leaving))
     }
 
     /// Whether the current tab's document is too new to act on: its scripts may not have set it up yet.

@@ -122,3 +122,9 @@ function focusedNode() {
   const real = element && element !== document.body && element.localName !== "iframe";
   return real && document.hasFocus() ? describe(element) : null;
 }
+
+/** The element, going by the text that shows rather than by its name. @param {number} number @returns {Description} */
+function asShown(number) {
+  const element = elementAt(number);
+  return describe(element, isInput(element, ...BUTTON_TYPES) ? element.value : textOf(element));
+}

@@ -1,0 +1,165 @@
+//! Serves the writes of clients that something else drives. Each is an effect, and goes as soon as it may.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::{HeaderName, HeaderValue, StatusCode};
+use parking_lot::Mutex;
+use sendonce_core::id::{EffectId, Fingerprint};
+use sendonce_core::outcome::Outcome;
+use sendonce_core::spec::{Files, Spec};
+use sendonce_core::{Error, Result, text};
+use sendonce_ledger::{Attempt, EffectView, Ending, Ledger, Submission, cancelled, unknown};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::holds::{Hold, Holds};
+use crate::upstream::Answer;
+use crate::web::{Filter, Sent, Write, ending};
+
+const MOST_HELD: usize = 256;
+/// How long the retry of a client that left before its answer is still taken for a retry.
+const RETRY_TIME: Duration = Duration::from_secs(600);
+const MOST_UNHEARD: usize = 4096;
+const NOTE_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Relay {
+    ledger: Ledger,
+    holds: Holds,
+    /// Starts each new id, and names the topic for the other traffic.
+    name: String,
+    asked_by: String,
+    /// Sends whose client left before the answer, oldest first.
+    unheard: Mutex<VecDeque<(Fingerprint, EffectId, Instant)>>,
+}
+
+impl Relay {
+    pub fn new(ledger: Ledger, holds: Holds, name: &str, asked_by: String) -> Arc<Self> {
+        Self { ledger, holds, name: name.into(), asked_by, unheard: Mutex::default() }.into()
+    }
+
+    /// Serves what [`Filter::new`] gave until `stop`, and returns once each send under way has its outcome.
+    pub async fn serve(self: Arc<Self>, filter: &Filter, mut writes: mpsc::Receiver<Write>, stop: &CancellationToken) {
+        let (mut serving, mut tick) = (JoinSet::new(), tokio::time::interval(NOTE_EVERY));
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                Some(_) = serving.join_next() => {}
+                _ = tick.tick() => self.note_traffic(filter),
+                Some(write) = writes.recv() => match self.id_for(&write, serving.len()) {
+                    Ok(id) => drop(serving.spawn(self.clone().relay(id, write, stop.clone()))),
+                    Err(error) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
+                },
+            }
+        }
+        while serving.join_next().await.is_some() {}
+        self.note_traffic(filter);
+    }
+
+    fn note_traffic(&self, filter: &Filter) {
+        let traffic = filter.take_passages();
+        if !traffic.is_empty()
+            && let Err(error) = self.ledger.note(&self.name, "traffic", &traffic, &[])
+        {
+            tracing::warn!(error.code, "the traffic could not be recorded");
+        }
+    }
+
+    fn id_for(&self, write: &Write, held: usize) -> Result<EffectId> {
+        if held >= MOST_HELD {
+            let message = format!("{MOST_HELD} writes are held already");
+            return Err(Error::new("too_many_held", message, "Have some approved or denied.").retryable());
+        }
+        let (own, mut unheard) = (self.ledger.fingerprint(&write.request), self.unheard.lock());
+        unheard.retain(|(.., at)| at.elapsed() < RETRY_TIME);
+        let retried = unheard.iter().position(|(request, ..)| *request == own).and_then(|at| unheard.remove(at));
+        retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), |(_, id, _)| Ok(id))
+    }
+
+    async fn relay(self: Arc<Self>, id: EffectId, write: Write, stop: CancellationToken) {
+        let spec = Spec { held_by: Some(self.name.clone()), ..Spec::new(id.clone(), String::new(), Vec::new()) };
+        let submission = Submission { spec, files: Files::new(), asked_by: self.asked_by.clone() };
+        let held = self.holds.hold(&self.ledger, &write, &submission, &stop).await;
+        let mut unsent = Some(write);
+        let served = async {
+            self.await_turn(held?, &mut unsent, &stop).await?;
+            // Another client's equal write may be in flight.
+            let claim = self.ledger.claim(&id, &stop).await?;
+            if claim.effect()?.is_closed() {
+                claim.seal()?;
+            }
+            self.ledger.durable().await?;
+            self.ledger.show(&id)
+        };
+        match (served.await, unsent) {
+            (Ok(effect), Some(write)) => answer_from_the_record(write, effect),
+            (Err(error), Some(write)) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error.at(id)),
+            (Err(error), None) if !stop.is_cancelled() => tracing::warn!("{}", error.at(id)),
+            (_, None) => {}
+        }
+    }
+
+    /// Returns once the write was tried, or is not going to be.
+    async fn await_turn(&self, mut hold: Hold, unsent: &mut Option<Write>, stop: &CancellationToken) -> Result<()> {
+        let mut told = false;
+        while hold.why_over().is_none() {
+            if let Some(claim) = self.ledger.try_claim(&hold.id)? {
+                let was = claim.effect()?.head;
+                if let Some(attempt) = claim.begin(stop)?
+                    && let Some(write) = unsent.take()
+                {
+                    return attempt.finish(self.send(&hold.id, write, &attempt, stop).await);
+                }
+                let effect = claim.effect()?;
+                if effect.head != was && effect.outcome().is_some() {
+                    return Ok(());
+                }
+            }
+            if !std::mem::replace(&mut told, true) && !self.ledger.effect(&hold.id)?.may_commit() {
+                self.ledger.durable().await?;
+                tracing::info!("Held: sendonce approve {} --key PRIVATE_KEY", text::shell(hold.id.as_str()));
+            }
+            let order = stop.run_until_cancelled(hold.order()).await.ok_or_else(cancelled)?;
+            let Some(write) = unsent.take_if(|write| order.is_some() || write.gone.is_cancelled()) else { continue };
+            if let Some(order) = order.filter(|_| !write.gone.is_cancelled()) {
+                let _ = order.reply.send(self.send(&hold.id, write, &order.attempt, &order.cancel).await);
+            }
+            break;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, id: &EffectId, write: Write, attempt: &Attempt, cancel: &CancellationToken) -> Ending {
+        let request = write.request.clone();
+        let Sent { response, undelivered } = match write.send(attempt.lease(&request), cancel).await {
+            Ok(sent) => sent,
+            Err(error) => return error.into(),
+        };
+        if undelivered.is_some() {
+            let mut unheard = self.unheard.lock();
+            unheard.push_back((self.ledger.fingerprint(&request), id.clone(), Instant::now()));
+            if unheard.len() > MOST_UNHEARD {
+                unheard.pop_front();
+            }
+        }
+        match response {
+            Ok(response) => ending(&response, None, true, None),
+            Err(error) => Ending::new(Outcome::OutcomeUnknown, Some(unknown(&error.message))),
+        }
+    }
+}
+
+/// For a write that is not sent: a repeat gets the first one's answer, without its cookies, and any other the reason.
+fn answer_from_the_record(write: Write, EffectView { id, outcome, response, error, .. }: EffectView) {
+    let whole = response.filter(|it| outcome != Some(Outcome::OutcomeUnknown) && !it.truncated);
+    if let Some((Ok(status), response)) = whole.map(|it| (StatusCode::from_u16(it.status), it)) {
+        let header = |(name, value)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let headers = response.headers.iter().filter_map(header).collect();
+        return write.answer(Answer { status, headers, body: response.body.into(), truncated: false });
+    }
+    let status = if outcome == Some(Outcome::Rejected) { StatusCode::FORBIDDEN } else { StatusCode::CONFLICT };
+    let repeat = || Error::new("write_stopped", "this write was not sent again", "See `sendonce show ID`.");
+    write.refuse(status, &error.unwrap_or_else(repeat).at(id));
+}
