@@ -94,6 +94,14 @@ impl Page {
         self.session.perform(open, &Default::default()).await.map(drop)
     }
 
+    /// Does the host's own work on the page, between acts, so that no write from it becomes an act's.
+    pub async fn aside<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let _alone = self.acting.lock().await;
+        self.heir.lock().take();
+        self.responsive().await?;
+        work.await
+    }
+
     /// Takes the writes while nobody else wants to.
     async fn tend(self: Arc<Self>) {
         loop {

@@ -19,6 +19,7 @@ use sendonce_ledger::cancelled;
 use serde::{Deserialize, Serialize};
 
 pub use self::act::Act;
+pub use self::news::topic_of;
 use self::news::{News, within};
 pub use self::observe::Observe;
 pub use self::read::Read;

@@ -13,8 +13,8 @@ use sendonce_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 use super::act::{Answer, Verdict};
-use super::news::topic_of;
 use super::registry::Open;
+use super::topic_of;
 use crate::ops::operation;
 
 const KIND: &str = "act";
