@@ -74,7 +74,7 @@ impl Context {
             Step::Wait { .. } => {
                 return Err(Error::new("bad_effect", "a `wait` has no end", "Give it `ms` or a `target`."));
             }
-            Step::Screenshot {} | Step::Http(_) | Step::Call(_) => {
+            Step::Screenshot {} | Step::Http(_) | Step::Call(_) | Step::Desktop(_) => {
                 return Err(Error::new("bad_effect", "a page cannot perform this step", "Use it in an effect file."));
             }
         };

@@ -99,7 +99,7 @@ impl Act {
 impl Page {
     /// Performs the steps. A write from the last one that acts becomes an effect, and is sent now if it may be.
     pub async fn act(self: &Arc<Self>, act: Act) -> Result<Acted> {
-        if act.steps.iter().any(|step| matches!(step, Step::Http(_) | Step::Call(_))) {
+        if act.steps.iter().any(|step| matches!(step, Step::Http(_) | Step::Call(_)) || step.is_on_the_desktop()) {
             return Err(Error::new("bad_effect", "a page takes no `http` or `call` step", "Use `effect.run`."));
         }
         let cancel = act.cancel.clone();

@@ -62,7 +62,7 @@ impl Fresh {
     }
 
     /// Asks to switch to WebSocket. After a 101, `hyper::upgrade::on` gives the connection.
-    pub(crate) async fn upgrade(self, handshake: &Outgoing) -> Result<Response<Body>> {
+    pub async fn upgrade(self, handshake: &Outgoing) -> Result<Response<Body>> {
         let mut request = self.wire(handshake)?;
         request.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         request.headers_mut().insert(UPGRADE, HeaderValue::from_static("websocket"));

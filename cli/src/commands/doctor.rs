@@ -78,7 +78,8 @@ fn examine_policy(host: &Host, diagnosis: &mut Diagnosis) -> Result<()> {
             .map(|_| format!("{}, {}", count(policy.origins.len(), "origin"), count(policy.rules.len(), "rule"))),
     );
     diagnosis.add("approvers", some(policy.approvers.len(), "approver", "--approver NAME=PUBKEY_FILE"));
-    for (name, origin) in policy.secrets.iter().filter_map(|(name, origins)| Some((name, origins.first()?))) {
+    let is_a_site = |origin: &&String| !origin.starts_with("desktop:");
+    for (name, origin) in policy.secrets.iter().filter_map(|(name, to)| Some((name, to.iter().find(is_a_site)?))) {
         diagnosis.add(format!("secret {name}"), secrets.value(name, &parse_url(origin)?).map(|_| "set".into()));
     }
     Ok(())

@@ -124,6 +124,12 @@ impl Parts {
         }
         for option in &self.secret {
             let (name, origin) = named(option, removing, "--secret NAME=ORIGIN")?;
+            if let Some(app) =
+                origin.filter(|origin| origin.strip_prefix("desktop:").is_some_and(|app| !app.is_empty()))
+            {
+                policy.secrets.entry(name.into()).or_default().insert(app.into());
+                continue;
+            }
             // What follows the `=` may be the secret itself, typed by mistake, so it is not repeated.
             let hint = format!("Give the site, as in {name}=https://shop.example. The value stays in the environment.");
             let refuse = || Error::new("bad_secret", format!("the origin of the secret {name} is not a URL"), &hint);

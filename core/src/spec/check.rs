@@ -35,6 +35,7 @@ impl Spec {
 impl Step {
     pub fn check_all(steps: &[Self]) -> Result<()> {
         require(steps.len() <= MAX_STEPS, format!("more than {MAX_STEPS} steps"), "Split the effect.")?;
+        Self::check_for_the_desktop(steps)?;
         steps.iter().zip(1..).try_for_each(|(step, n)| step.check().map_err(|error| error.at(format!("step {n}"))))
     }
 
@@ -57,7 +58,7 @@ impl Step {
                 target.iter().try_for_each(Target::check)
             }
             Self::Call(call) => call.input.iter().try_for_each(|input| input.plain().map(drop)),
-            Self::Screenshot {} => Ok(()),
+            Self::Screenshot {} | Self::Desktop(_) => Ok(()),
         }
     }
 }
@@ -96,7 +97,7 @@ impl HttpStep {
 
 impl Target {
     pub fn check(&self) -> Result<()> {
-        let says_something = Self { within: None, ..self.clone() } != Self::default();
+        let says_something = Self { within: None, app: None, ..self.clone() } != Self::default();
         require(says_something, "a target is empty", "Give it a role, name, name_contains, value or css.")?;
         self.within.iter().try_for_each(|within| within.check())
     }

@@ -48,7 +48,7 @@ impl Place {
             (Self::Structure, "response") => Self::Response,
             (Self::Steps, _) => Self::Step,
             (Self::Step, "url") => Self::Url,
-            (Self::Step, "value" | "headers" | "form" | "body") | (Self::Template, _) => Self::Template,
+            (Self::Step, "value" | "text" | "return" | "headers" | "form" | "body") | (Self::Template, _) => Self::Template,
             (Self::Step, "json" | "input") => Self::JsonTemplate,
             (Self::Response, "json") => Self::Pointers,
             (Self::Pointers, _) => Self::Json,

@@ -1,5 +1,9 @@
 //! The step grammar: what an effect does, and to which element.
 
+mod check;
+pub mod desktop;
+mod encoding;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -8,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::template::Template;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(remote = "Step", tag = "action", rename_all = "snake_case", deny_unknown_fields)]
+#[schemars(transform = encoding::admit_desktop_steps)]
 pub enum Step {
     Open {
         url: Template,
@@ -69,12 +74,33 @@ pub enum Step {
     Screenshot {},
     Http(HttpStep),
     Call(CallStep),
+    #[serde(skip)]
+    Desktop(Box<desktop::DesktopStep>),
 }
 
 impl Step {
     /// Whether the step can cause a write, as waiting and looking cannot.
     pub fn acts(&self) -> bool {
-        !matches!(self, Self::Wait { .. } | Self::Screenshot {})
+        match self {
+            Self::Desktop(step) => matches!(step.kind, desktop::Kind::Action(_)),
+            step => !matches!(step, Self::Wait { .. } | Self::Screenshot {}),
+        }
+    }
+
+    /// The element that it starts from.
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Click { target, .. }
+            | Self::Fill { target, .. }
+            | Self::Select { target, .. }
+            | Self::Check { target }
+            | Self::Uncheck { target }
+            | Self::Upload { target, .. }
+            | Self::Hover { target }
+            | Self::Drag { target, .. } => Some(target),
+            Self::Press { target, .. } | Self::Scroll { target, .. } | Self::Wait { target, .. } => target.as_ref(),
+            Self::Open { .. } | Self::Screenshot {} | Self::Http(_) | Self::Call(_) | Self::Desktop(_) => None,
+        }
     }
 }
 
@@ -140,6 +166,9 @@ pub struct Target {
     pub within: Option<Box<Target>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub css: Option<String>,
+    /// On the desktop, the app whose element it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
     /// A short reference from an observation of the same surface.
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
