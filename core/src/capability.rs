@@ -85,7 +85,8 @@ pub struct Pattern {
 pub enum Fit {
     /// For letting through: only what is written.
     Exact,
-    /// For holding back: any letter case, a trailing slash, `;parameters`, and everything under a bare host.
+    /// For holding back: any letter case, empty segments, `;parameters`, an encoded or longer query, and everything
+    /// under a bare host.
     Wide,
     /// For a follow-up: a `*` stands for one segment.
     Segments,
@@ -229,16 +230,26 @@ impl UrlPattern {
             pattern.as_ref().is_none_or(|pattern| glob(pattern, text.unwrap_or_default()))
         };
         self.matches_origin(url)
-            && part(&self.query, url.query())
+            && (part(&self.query, url.query()) || (fit == Fit::Wide && self.has_its_pairs_in(url)))
             && part(&self.fragment, url.fragment())
             && self.matches_path(&normal_path(url.path()), fit)
+    }
+
+    /// Whether each pair of the pattern's query is somewhere in the URL's, once both are decoded.
+    fn has_its_pairs_in(&self, url: &Url) -> bool {
+        url::form_urlencoded::parse(self.query.as_deref().unwrap_or_default().as_bytes())
+            .all(|wanted| url.query_pairs().any(|(name, value)| glob(&wanted.0, &name) && glob(&wanted.1, &value)))
     }
 
     fn matches_path(&self, path: &str, fit: Fit) -> bool {
         let Some(pattern) = &self.path else { return path == "/" || fit == Fit::Wide };
         let loosely = |path: &str| {
-            let segments = path.split('/').map(|segment| segment.split(';').next().unwrap_or_default());
-            segments.collect::<Vec<_>>().join("/").replace("%2F", "/").trim_end_matches('/').to_lowercase()
+            let segments =
+                path.split('/').flat_map(|segment| segment.split(';').next().unwrap_or_default().split("%2F"));
+            segments
+                .filter(|segment| !matches!(*segment, "" | "."))
+                .fold(String::new(), |all, it| all + "/" + it)
+                .to_lowercase()
         };
         match fit {
             Fit::Exact => glob(pattern, path),

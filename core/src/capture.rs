@@ -185,7 +185,8 @@ pub fn json(source: &str) -> Option<Vec<Field>> {
 fn multipart(declared: &mut String, body: &[u8]) -> Option<Vec<Field>> {
     let boundary = multer::parse_boundary(&*declared).ok()?;
     // Text before the first boundary or after the last would leave unread.
-    if !body.starts_with(format!("--{boundary}\r\n").as_bytes())
+    if !has_one("boundary", declared)
+        || !body.starts_with(format!("--{boundary}\r\n").as_bytes())
         || !body.trim_ascii_end().ends_with(format!("\r\n--{boundary}--").as_bytes())
     {
         return None;
@@ -196,6 +197,9 @@ fn multipart(declared: &mut String, body: &[u8]) -> Option<Vec<Field>> {
     // The whole body is at hand, so none of these futures waits.
     while let Some(part) = parts.next_field().now_or_never()?.ok()? {
         let (name, file) = (part.name()?.to_owned(), part.file_name().map(text::quote));
+        let dispositions = part.headers().get_all("content-disposition").iter();
+        let dispositions: Vec<_> = dispositions.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        has_one("name", &dispositions.join(";")).then_some(())?;
         let kind = part.content_type().map_or("no type".into(), ToString::to_string);
         let headers =
             part.headers().iter().map(|(name, value)| format!("{name}: {}\n", value.as_bytes().escape_ascii()));
@@ -208,6 +212,13 @@ fn multipart(declared: &mut String, body: &[u8]) -> Option<Vec<Field>> {
         };
         fields.push(Field { spelling, ..field });
     }
-    *declared = "multipart/form-data".into();
+    // Some servers find a boundary after a bare line feed, or read on past the closing one.
+    (memchr::memmem::find_iter(body, &format!("--{boundary}")).count() == fields.len() + 1).then_some(())?;
+    *declared = declared.split(';').filter(|parameter| !has_one("boundary", parameter)).collect::<Vec<_>>().join(";");
     Some(fields)
+}
+
+/// Whether a header has that parameter exactly once. Servers disagree on which of two counts.
+fn has_one(name: &str, header: &str) -> bool {
+    header.split(';').filter(|parameter| parameter.trim_start().to_ascii_lowercase().starts_with(name)).count() == 1
 }

@@ -52,7 +52,9 @@ impl Range {
     #[must_use]
     pub fn push(&mut self, mut subtree: Subtree) -> bool {
         let size = 1u64.checked_shl(subtree.height.into()).filter(|size| self.end.is_multiple_of(*size));
-        let Some(end) = size.and_then(|size| self.end.checked_add(size)) else { return false };
+        // Gaps must not be able to fill the tree, since a record after them would then be in none.
+        let leaves_room = |end: &u64| subtree.height == 0 || *end <= 1 << 63;
+        let Some(end) = size.and_then(|size| self.end.checked_add(size)).filter(leaves_room) else { return false };
         self.end = end;
         while let Some(left) = self.subtrees.pop_if(|left| left.height == subtree.height && end >> left.height & 1 == 0)
         {
@@ -64,7 +66,7 @@ impl Range {
 
     pub fn push_record(&mut self, id: RecordId) {
         let fits = self.push(Subtree::leaf(id));
-        debug_assert!(fits || self.end == u64::MAX);
+        debug_assert!(fits);
     }
 
     /// The tree's root, for a range that starts at the first record.
