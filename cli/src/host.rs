@@ -47,12 +47,17 @@ impl Host {
 
     /// What runs this effect's steps.
     pub fn actuator(self: &Arc<Self>, spec: &Spec) -> Box<dyn Actuator> {
+        self.actuator_with(spec, Box::new(self.web.clone()))
+    }
+
+    /// The same, with `web` for pages and `http` steps.
+    pub fn actuator_with(self: &Arc<Self>, spec: &Spec, web: Box<dyn Actuator>) -> Box<dyn Actuator> {
         let other = self
             .surfaces
             .actuator(self, spec)
             .or_else(|| self.apps.actuator(self, spec))
             .or_else(|| self.desktop.actuator(self, spec));
-        self.machine.around(self, other.unwrap_or_else(|| Box::new(self.web.clone())))
+        self.machine.around(self, other.unwrap_or(web))
     }
 
     pub async fn close(&self) {

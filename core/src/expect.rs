@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::capability::glob;
 use crate::document::Document;
 use crate::evidence::Response;
+use crate::node::{Node, State, fold};
 use crate::step::{Target, Typed};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -111,6 +112,21 @@ impl ResponseIs {
         self.status.is_none_or(|status| status.0 == response.status)
             && self.body_contains.as_ref().is_none_or(|text| response.body.contains(text))
             && (self.json.is_empty() || json_holds())
+    }
+}
+
+impl StateIs {
+    pub fn holds(&self, node: &Node) -> bool {
+        let states = [
+            (self.checked, State::Checked),
+            (self.disabled, State::Disabled),
+            (self.selected, State::Selected),
+            (self.expanded, State::Expanded),
+        ];
+        states.into_iter().all(|(wanted, state)| wanted.is_none_or(|Typed(wanted)| node.is(state) == wanted))
+            && self.value.as_ref().is_none_or(|value| {
+                !node.is(State::Opaque) && fold(node.value.as_deref().unwrap_or_default()) == fold(value)
+            })
     }
 }
 

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use sendonce_core::Result;
 use sendonce_core::evidence::Response;
-use sendonce_core::expect::{Condition, Expect, Findings, StateIs, url_holds};
-use sendonce_core::node::{Node, State, fold};
+use sendonce_core::expect::{Condition, Expect, Findings, url_holds};
+use sendonce_core::node::Node;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
-use sendonce_core::step::{Step, Target, Typed};
+use sendonce_core::step::{Step, Target};
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
@@ -106,7 +106,7 @@ impl<'a> Watch<'a> {
                         && (is_last || !page.is_loading())
                 }
                 Condition::State(is) => {
-                    self.find(&is.target).await.is_ok_and(|all| matches!(&all[..], [node] if state_holds(is, node)))
+                    self.find(&is.target).await.is_ok_and(|all| matches!(&all[..], [node] if is.holds(node)))
                 }
                 Condition::Url(pattern) => page.url().await.is_ok_and(|url| url_holds(pattern, &url)),
             };
@@ -119,17 +119,4 @@ impl<'a> Watch<'a> {
             None => Ok(Vec::new()),
         }
     }
-}
-
-fn state_holds(is: &StateIs, node: &Node) -> bool {
-    let states = [
-        (is.checked, State::Checked),
-        (is.disabled, State::Disabled),
-        (is.selected, State::Selected),
-        (is.expanded, State::Expanded),
-    ];
-    states.into_iter().all(|(wanted, state)| wanted.is_none_or(|Typed(wanted)| node.is(state) == wanted))
-        && is.value.as_ref().is_none_or(|value| {
-            !node.is(State::Opaque) && fold(node.value.as_deref().unwrap_or_default()) == fold(value)
-        })
 }
