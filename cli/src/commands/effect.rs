@@ -110,13 +110,15 @@ pub fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
 }
 
 pub fn exit_code(effect: &EffectView) -> u8 {
-    match effect.outcome {
-        Some(Outcome::Confirmed | Outcome::AlreadySatisfied) => 0,
-        None if effect.state == Stage::Sending => 6,
-        None => 3,
-        Some(Outcome::NotSent | Outcome::Rejected) => 4,
-        Some(Outcome::Contradicted) => 5,
-        Some(Outcome::NotObserved | Outcome::Ambiguous | Outcome::OutcomeUnknown) => 6,
+    effect.outcome.map_or(if effect.state == Stage::Sending { 6 } else { 3 }, exit_for)
+}
+
+pub fn exit_for(outcome: Outcome) -> u8 {
+    match outcome {
+        Outcome::Confirmed | Outcome::AlreadySatisfied => 0,
+        Outcome::NotSent | Outcome::Rejected => 4,
+        Outcome::Contradicted => 5,
+        Outcome::NotObserved | Outcome::Ambiguous | Outcome::OutcomeUnknown => 6,
     }
 }
 

@@ -11,7 +11,7 @@ use sendonce_core::effect::Stage;
 use sendonce_core::id::EffectId;
 use sendonce_core::spec::{Files, MAX_FILE, Parameters, Spec};
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::{EffectView, Listing, Submission};
+use sendonce_ledger::{Actuator, EffectView, Listing, Submission};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -42,14 +42,18 @@ pub struct Run {
 }
 
 operation!(Run, "effect.run", Agents, async |this, call| -> EffectView {
-    let (submission, host) = (this.submission(call)?, &call.host);
-    let (id, actuator) = (&submission.spec.id, host.actuator(&submission.spec));
-    host.ledger.run(&submission, &*actuator, &call.cancel).await?;
-    if await_approver(call, id, Duration::from_millis(this.wait_ms)).await? {
-        host.ledger.run(&submission, &*actuator, &call.cancel).await?;
-    }
-    host.ledger.show(id)
+    let submission = this.submission(call)?;
+    run(call, &submission, &*call.host.actuator(&submission.spec), this.wait_ms).await
 });
+
+pub async fn run(call: &Call, submission: &Submission, actuator: &dyn Actuator, wait_ms: u64) -> Result<EffectView> {
+    let (ledger, id) = (&call.host.ledger, &submission.spec.id);
+    ledger.run(submission, actuator, &call.cancel).await?;
+    if await_approver(call, id, Duration::from_millis(wait_ms)).await? {
+        ledger.run(submission, actuator, &call.cancel).await?;
+    }
+    ledger.show(id)
+}
 
 impl Run {
     pub fn submission(&self, call: &Call) -> Result<Submission> {
