@@ -1,9 +1,12 @@
 //! Where in the log each subject's records are. It holds no content, and is rebuilt from the log on any doubt.
+//!
+//! sled takes longer to open the more it holds, so it holds only the latest part, and an archive the rest.
 
-mod tree;
+mod archive;
+mod entries;
+mod recent;
 mod turn;
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -16,12 +19,19 @@ use sendonce_core::{Error, Result, cbor};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use self::tree::{Doubt, Tree};
+use self::archive::Archive;
+use self::entries::Entry;
+use self::recent::Recent;
 use self::turn::Turn;
 use crate::log::{Frame, Log, disk_error};
 
-/// How many keys a rebuild gathers in memory before it writes them.
-const BATCH: usize = 500_000;
+/// How many entries a rebuild gathers in memory before it writes them.
+const BATCH: usize = 2_000_000;
+const RECENT: &str = "recent";
+/// How much of the log sled covers before its entries move to the archive.
+const RECENT_LOG: u64 = 16 << 20;
+/// The archive's entries that are written again for each one that is added, at most.
+const MOST_REWRITTEN: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key([u8; 16]);
@@ -94,10 +104,18 @@ pub struct Index {
 
 struct Open {
     // Dropped in this order: sled closes before the turn passes on.
-    tree: Option<Tree>,
+    parts: Option<Parts>,
     turn: Turn,
     until: Instant,
 }
+
+struct Parts {
+    archive: Archive,
+    recent: Recent,
+}
+
+/// Something in the index is not as it was written. The answer is always to rebuild it.
+struct Doubt;
 
 enum Trouble {
     Index,
@@ -117,7 +135,7 @@ impl Index {
 
     /// The positions before `end` of the records with that key.
     pub fn positions(&self, log: &Log, key: Key, end: u64) -> Result<Vec<u64>> {
-        let mut positions = self.with(log, end, |tree| tree.get(key))?;
+        let mut positions = self.with(log, end, |parts| parts.get(key))?;
         positions.retain(|position| *position < end);
         Ok(positions)
     }
@@ -126,22 +144,25 @@ impl Index {
         self.with(log, end, |_| Ok(()))
     }
 
-    fn with<T>(&self, log: &Log, end: u64, read: impl Fn(&Tree) -> Result<T, Doubt>) -> Result<T> {
+    fn with<T>(&self, log: &Log, end: u64, read: impl Fn(&Parts) -> Result<T, Doubt>) -> Result<T> {
         let mut slot = self.open.lock();
         let open = match &mut *slot {
             Some(open) => open,
             None => {
                 let (turn, watched) = (Turn::wait(&self.dir)?, Arc::downgrade(&self.open));
                 std::thread::spawn(move || close_when_due(&watched));
-                slot.insert(Open { tree: None, turn, until: Instant::now() })
+                slot.insert(Open { parts: None, turn, until: Instant::now() })
             }
         };
         let folder = self.dir.join("index");
-        for rebuild in [open.tree.is_none() && open.turn.was_fatal(), true] {
-            if rebuild {
+        let recent = folder.join(RECENT);
+        let suspect = (open.parts.is_none() && open.turn.was_fatal()).then_some(&recent);
+        // The archive goes last, as making it again takes reading the whole log.
+        for doubted in [suspect, Some(&recent), Some(&folder)] {
+            if let Some(doubted) = doubted {
                 tracing::info!("rebuilding the index");
-                open.tree = None;
-                let _ = std::fs::remove_dir_all(&folder);
+                open.parts = None;
+                let _ = std::fs::remove_dir_all(doubted);
             }
             // sled is known to panic on damaged files.
             let result = catch_unwind(AssertUnwindSafe(|| Ok(read(open.covering(&folder, log, end)?)?)));
@@ -157,39 +178,49 @@ impl Index {
 }
 
 impl Open {
-    fn covering(&mut self, folder: &Path, log: &Log, end: u64) -> Result<&Tree, Trouble> {
-        let tree = match self.tree.take() {
-            Some(tree) => tree,
+    fn covering(&mut self, folder: &Path, log: &Log, end: u64) -> Result<&Parts, Trouble> {
+        let mut parts = match self.parts.take() {
+            Some(parts) => parts,
             None => {
                 self.turn.set_opening(true);
-                let tree = Tree::open(open_sled(folder)?)?;
+                let parts = Parts::open(folder)?;
                 self.turn.set_opening(false);
-                Some(tree).filter(|tree| tree.mark().is_in(log)).ok_or(Doubt)?
+                Some(parts).filter(|parts| parts.recent.mark().is_in(log)).ok_or(Doubt)?
             }
         };
-        let tree = self.tree.insert(tree);
-        let mut more = BTreeMap::<Key, Vec<u64>>::new();
-        for frame in log.between(tree.mark().end, end) {
+        let mut more = Vec::new();
+        for frame in log.between(parts.recent.mark().end, end) {
             let frame = frame.map_err(Trouble::Log)?;
-            Key::all(&frame.stored.record).for_each(|key| more.entry(key).or_default().push(frame.position));
+            more.extend(Key::all(&frame.stored.record).map(|key| entries::entry(key, frame.position)));
             if frame.end() >= end || more.len() >= BATCH {
-                tree.extend(std::mem::take(&mut more), Mark::after(&frame))?;
+                parts = parts.extended(folder, std::mem::take(&mut more), Mark::after(&frame))?;
             }
         }
-        Ok(tree)
+        Ok(self.parts.insert(parts))
     }
 }
 
-fn open_sled(folder: &Path) -> Result<sled::Db, Doubt> {
-    // sled's threads keep its own lock for a moment after it is closed.
-    let is_locked = |error: &sled::Error| matches!(error, sled::Error::Io(why) if why.to_string().contains("lock"));
-    for _ in 0..2000 {
-        match sled::Config::new().path(folder).flush_every_ms(None).cache_capacity(32 << 20).open() {
-            Err(error) if is_locked(&error) => std::thread::sleep(Duration::from_millis(1)),
-            result => return Ok(result?),
-        }
+impl Parts {
+    fn open(folder: &Path) -> Result<Self, Doubt> {
+        let archive = Archive::open(&folder.join("archive"))?;
+        Ok(Self { recent: Recent::open(&folder.join(RECENT), archive.mark)?, archive })
     }
-    Err(Doubt)
+
+    fn get(&self, key: Key) -> Result<Vec<u64>, Doubt> {
+        Ok([self.archive.get(key)?, self.recent.get(key)?].concat())
+    }
+
+    fn extended(mut self, folder: &Path, mut more: Vec<Entry>, mark: Mark) -> Result<Self, Doubt> {
+        let is_worth_it = (self.recent.entries() + more.len()) * MOST_REWRITTEN >= self.archive.entries();
+        if mark.end - self.archive.mark.end < RECENT_LOG || !is_worth_it {
+            return self.recent.extend(more, mark).map(|()| self);
+        }
+        more.extend(self.recent.all()?);
+        self.archive.extend(more, mark)?;
+        drop(self);
+        std::fs::remove_dir_all(folder.join(RECENT))?;
+        Self::open(folder)
+    }
 }
 
 fn close_when_due(open: &Weak<Mutex<Option<Open>>>) {

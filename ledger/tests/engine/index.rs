@@ -11,6 +11,9 @@ use crate::disk::Dice;
 use crate::shop::Shop;
 use crate::{allowed, bury, new_ledger};
 
+const ARCHIVE: &str = "index/archive";
+const PARTS: [&str; 3] = [ARCHIVE, "index/recent", "snapshot"];
+
 /// Runs the first `count` payments, old or new, and leaves them all in the index.
 async fn pay(dir: &Path, shop: &Shop, count: usize) {
     let ledger = Ledger::open(dir).unwrap();
@@ -23,6 +26,22 @@ async fn pay(dir: &Path, shop: &Shop, count: usize) {
         bury(&ledger).await;
         assert!(dir.join("index").exists() && dir.join("snapshot").exists());
     }
+}
+
+/// A ledger with three payments in the archive and three more in sled.
+async fn in_both_parts(shop: &Shop) -> tempfile::TempDir {
+    let dir = new_ledger();
+    pay(dir.path(), shop, 3).await;
+    archive(dir.path()).await;
+    pay(dir.path(), shop, 6).await;
+    dir
+}
+
+async fn archive(dir: &Path) {
+    let (ledger, before) = (Ledger::open(dir).unwrap(), fs::read(dir.join(ARCHIVE)).ok());
+    ledger.note("ballast", "ballast", &(), &[&vec![7; 17 << 20]]).unwrap();
+    ledger.durable().await.unwrap();
+    assert!(fs::read(dir.join(ARCHIVE)).ok() != before);
 }
 
 /// The files at or under a path, with their bytes.
@@ -43,37 +62,84 @@ fn put_back(path: &Path, copy: &[(PathBuf, Vec<u8>)]) {
 
 #[tokio::test]
 async fn a_deleted_or_stale_index_or_snapshot_forgets_no_send() {
-    let (dir, shop) = (new_ledger(), Shop::default());
-    pay(dir.path(), &shop, 3).await;
-    let old = ["index", "snapshot"].map(|name| dir.path().join(name)).map(|path| (copy_of(&path), path));
-    let mut count = 6;
-    pay(dir.path(), &shop, count).await;
-    for (parts, stale) in [&old[..1], &old[1..], &old].into_iter().flat_map(|parts| [(parts, true), (parts, false)]) {
-        parts.iter().for_each(|(copy, path)| put_back(path, if stale { copy } else { &[] }));
-        count += 1;
-        pay(dir.path(), &shop, count).await;
+    let shop = Shop::default();
+    let dir = in_both_parts(&shop).await;
+    let copies = || PARTS.map(|name| copy_of(&dir.path().join(name)));
+    let stale = copies();
+    pay(dir.path(), &shop, 7).await;
+    archive(dir.path()).await;
+    pay(dir.path(), &shop, 8).await;
+    let versions = [copies(), stale, Default::default()];
+    for mix in 0..27 {
+        for (part, name) in PARTS.iter().enumerate() {
+            put_back(&dir.path().join(name), &versions[mix / 3usize.pow(part as u32) % 3][part]);
+        }
+        pay(dir.path(), &shop, 8).await;
     }
 }
 
 #[tokio::test]
 async fn another_ledgers_index_and_snapshot_forget_no_send() {
-    let [(ours, shop), (theirs, other)] = [(); 2].map(|()| (new_ledger(), Shop::default()));
-    pay(ours.path(), &shop, 5).await;
-    pay(theirs.path(), &other, 2).await;
-    for name in ["index", "snapshot"] {
+    let shop = Shop::default();
+    let (ours, theirs) = (in_both_parts(&shop).await, in_both_parts(&Shop::default()).await);
+    for name in PARTS {
         put_back(&ours.path().join(name), &[]);
         fs::rename(theirs.path().join(name), ours.path().join(name)).unwrap();
-        pay(ours.path(), &shop, 5).await;
+        pay(ours.path(), &shop, 6).await;
+    }
+}
+
+#[tokio::test]
+async fn a_kill_while_sled_opens_costs_only_the_recent_part() {
+    let shop = Shop::default();
+    let dir = in_both_parts(&shop).await;
+    let archived = fs::read(dir.path().join(ARCHIVE)).unwrap();
+    fs::write(dir.path().join("index.lock"), [1]).unwrap();
+    pay(dir.path(), &shop, 6).await;
+    assert!(fs::read(dir.path().join(ARCHIVE)).unwrap() == archived);
+}
+
+#[tokio::test]
+async fn a_change_to_an_archived_key_forgets_no_send() {
+    let shop = Shop::default();
+    let dir = in_both_parts(&shop).await;
+    let mut bytes = fs::read(dir.path().join(ARCHIVE)).unwrap();
+    let key = blake3::hash(b"pay-0");
+    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(&key.as_bytes()[..15])).collect();
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at + 5] ^= 1);
+    fs::write(dir.path().join(ARCHIVE), bytes).unwrap();
+    pay(dir.path(), &shop, 6).await;
+}
+
+#[tokio::test]
+async fn the_latest_of_many_equal_writes_is_found_in_either_part() {
+    let (dir, shop) = (new_ledger(), Shop::default());
+    let ledger = Ledger::open(dir.path()).unwrap();
+    let mut payment = crate::shop::payment("same", &format!("{}/signed", crate::ORIGIN));
+    for number in 0..140 {
+        payment.spec.id = format!("equal-{number}").parse().unwrap();
+        assert_eq!(shop.run(&ledger, &payment).await, Ok(None));
+        if number % 70 == 69 {
+            if number < 70 {
+                archive(dir.path()).await
+            } else {
+                bury(&ledger).await
+            }
+            let (reopened, id) = (Ledger::open(dir.path()).unwrap(), &payment.spec.id);
+            assert_eq!(&reopened.id_for(&reopened.show(id).unwrap().request.unwrap(), "new").unwrap(), id);
+        }
     }
 }
 
 #[tokio::test]
 async fn flipped_zeroed_and_cut_bytes_in_the_index_forget_no_send() {
-    let (dir, shop, mut dice) = (new_ledger(), Shop::default(), Dice::new(1));
-    pay(dir.path(), &shop, 8).await;
+    let (shop, mut dice) = (Shop::default(), Dice::new(1));
+    let dir = in_both_parts(&shop).await;
+    let whole = PARTS.map(|name| dir.path().join(name)).map(|path| (copy_of(&path), path));
     for round in 0..24 {
-        let path = dir.path().join(if round % 4 == 3 { "snapshot" } else { "index" });
-        let mut copy = copy_of(&path);
+        whole.iter().for_each(|(copy, path)| put_back(path, copy));
+        let (mut copy, path) = whole[[0, 1, 1, 2][round % 4]].clone();
         copy.retain(|(_, bytes)| !bytes.is_empty());
         let file = dice.below(copy.len());
         let bytes = &mut copy[file].1;
@@ -86,7 +152,7 @@ async fn flipped_zeroed_and_cut_bytes_in_the_index_forget_no_send() {
             _ => bytes.truncate(at),
         }
         put_back(&path, &copy);
-        pay(dir.path(), &shop, 8).await;
+        pay(dir.path(), &shop, 6).await;
     }
 }
 
