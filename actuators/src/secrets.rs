@@ -2,8 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use sendonce_core::template::Template;
-use sendonce_core::{Error, Result};
+use sendonce_core::id::Time;
+use sendonce_core::template::{TOTP, Template};
+use sendonce_core::{Error, Result, totp};
 use url::Url;
 
 /// A shorter value would be found inside ordinary text, and hiding it there would give it away.
@@ -38,10 +39,30 @@ impl Secrets {
 
     /// The template's text with its secrets in place, for use on `page` and nowhere else.
     pub fn reveal(&self, template: &Template, page: &Url) -> Result<String> {
-        template.expand(|name| self.value(name, page).map(str::to_owned))
+        template.expand(|name| self.value(name, page))
     }
 
-    pub fn value(&self, name: &str, destination: &Url) -> Result<&str> {
+    /// For `totp:NAME`, the code of this moment.
+    pub fn value(&self, name: &str, destination: &Url) -> Result<String> {
+        let Some(name) = name.strip_prefix(TOTP) else { return self.stored(name, destination).map(Into::into) };
+        totp::code(self.stored(name, destination)?, now()).ok_or_else(|| {
+            let hint = "Give the key that the site shows beside its QR code.";
+            Error::new("secret_missing", format!("the secret {name} is not base32"), hint)
+        })
+    }
+
+    /// The names of the secrets that have just given this one-time code.
+    pub fn behind_code<'a>(&'a self, code: &'a str) -> impl Iterator<Item = &'a str> {
+        let gave = move |seed: &str| {
+            (0..3).any(|ago| totp::code(seed, Time(now().0 - ago * totp::PERIOD_MS)).is_some_and(|it| it == code))
+        };
+        self.0
+            .iter()
+            .filter(move |secret| code.len() == 6 && secret.value.as_deref().is_some_and(gave))
+            .map(|secret| &*secret.name)
+    }
+
+    fn stored(&self, name: &str, destination: &Url) -> Result<&str> {
         let origin = destination.origin().ascii_serialization();
         let add = format!("To permit it: sendonce policy add --secret {name}={origin} --key PRIVATE_KEY");
         let Some(secret) = self.0.iter().find(|secret| secret.name == name) else {
@@ -84,6 +105,10 @@ impl Secrets {
     fn patterns(&self) -> impl Iterator<Item = (&Secret, &regex::bytes::Regex)> {
         self.0.iter().filter_map(|secret| Some((secret, secret.spellings.as_ref()?)))
     }
+}
+
+fn now() -> Time {
+    Time(0) + std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// Each character as itself or escaped for a URL, JSON or HTML; or the whole in base64 at any alignment.

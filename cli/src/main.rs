@@ -7,6 +7,7 @@ mod host;
 mod keys;
 mod ops;
 mod output;
+mod rows;
 
 use std::process::ExitCode;
 

@@ -58,6 +58,16 @@ impl Capability {
     }
 }
 
+impl std::str::FromStr for Capability {
+    type Err = Error;
+
+    fn from_str(source: &str) -> Result<Self> {
+        let mut parts = source.splitn(3, ':');
+        let mut part = || parts.next().unwrap_or_default();
+        Self::new(part(), part(), part())
+    }
+}
+
 /// Without the query, as a rule would name it.
 impl fmt::Display for Capability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::document::Document;
 use crate::request::{Field, Place, Request};
-use crate::text;
+use crate::{graphql, text};
 
 /// A larger body, or part of one, is shown by size and digest.
 const MAX_TEXT: usize = 8 << 20;
@@ -61,6 +61,9 @@ pub fn capture<'a>(
 ) -> Request {
     let mut headers: Vec<Field> = headers.map(|(name, value)| header(name, value)).collect();
     headers.sort_by(|a, b| a.name.cmp(&b.name));
+    let declared = headers.iter().find(|field| field.name == "content-type").and_then(|field| field.value.as_deref());
+    let kind = declared.and_then(|kind| kind.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase();
+    let also = graphql::capabilities(method, url, &kind, str::from_utf8(body).ok().filter(|_| body.len() <= MAX_TEXT));
     let content = content(&mut headers, body);
     headers.retain(|field| author == Author::Step || !is_incidental(field));
     let query = url.query().into_iter().flat_map(|query| pairs(Place::Query, query));
@@ -68,7 +71,13 @@ pub fn capture<'a>(
     for field in fields.iter_mut().filter(|field| author == Author::Client && is_anti_forgery(field)) {
         (field.value, field.spelling) = (None, None);
     }
-    Request { namespace: "http".into(), action: method.into(), scope: url[..url::Position::AfterPath].into(), fields }
+    Request {
+        namespace: "http".into(),
+        action: method.into(),
+        scope: url[..url::Position::AfterPath].into(),
+        fields,
+        also,
+    }
 }
 
 fn header(name: &str, value: &[u8]) -> Field {

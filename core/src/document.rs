@@ -34,6 +34,22 @@ impl Document {
         Self::from_raw(serde_json::from_str(source).map_err(syntax)?, 0)
     }
 
+    /// Whether valid JSON is nested no deeper than a document may be.
+    pub fn fits_depth(json: &str) -> bool {
+        let (mut depth, mut quoted, mut escaped) = (0, false, false);
+        json.bytes().all(|byte| {
+            match byte {
+                _ if std::mem::take(&mut escaped) => {}
+                b'\\' => escaped = true,
+                b'"' => quoted = !quoted,
+                b'[' | b'{' if !quoted => depth += 1,
+                b']' | b'}' if !quoted => depth -= 1,
+                _ => {}
+            }
+            depth <= MAX_DEPTH
+        })
+    }
+
     fn from_raw(json: &RawValue, depth: usize) -> Result<Self> {
         check_depth(depth)?;
         let source = json.get();

@@ -38,6 +38,9 @@ pub struct Effect {
     pub(crate) accepted: Vec<(String, Vec<u8>)>,
     pub lease: Option<Lease>,
     pub ending: Option<Ending>,
+    pub finding: Option<Finding>,
+    /// The record of its erasure.
+    pub erased: Option<RecordId>,
     pub sealed: bool,
 }
 
@@ -48,6 +51,7 @@ pub struct Rehearsed {
     pub decision: Decision,
     pub fingerprint: Fingerprint,
     pub follow_ups: u8,
+    pub needs: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +67,8 @@ pub struct Lease {
     pub followed_up: Vec<u8>,
     /// The latest step that a send of many steps has begun.
     pub step: u32,
+    /// The standing grant that it was taken under.
+    pub standing: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +76,22 @@ pub struct Ending {
     pub outcome: Outcome,
     pub receipt: RecordId,
     pub denied_by: Option<String>,
+    /// The outcome and receipt that a check has replaced.
+    pub before_check: Option<(Outcome, RecordId)>,
+}
+
+/// An approver's word. It stands beside the outcome, which says only what was observed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub by: String,
+    pub happened: bool,
+    pub record: RecordId,
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "in {}'s word, it {}", self.by, if self.happened { "happened" } else { "did not happen" })
+    }
 }
 
 impl Effect {
@@ -85,6 +107,8 @@ impl Effect {
             accepted: Vec::new(),
             lease: None,
             ending: None,
+            finding: None,
+            erased: None,
             sealed: false,
         });
         (effect.head, effect.updated, effect.sealed) = (*id, record.at, record.event == Event::Sealed);
@@ -93,8 +117,8 @@ impl Effect {
                 (effect.asked_by, effect.prepared) = (by.clone(), *id);
                 (effect.rehearsed, effect.grants, effect.ending) = (None, Vec::new(), None);
             }
-            &Event::Rehearsed { policy, decision, fingerprint, follow_ups } => {
-                effect.rehearsed = Some(Rehearsed { record: *id, policy, decision, fingerprint, follow_ups });
+            &Event::Rehearsed { policy, decision, fingerprint, follow_ups, needs } => {
+                effect.rehearsed = Some(Rehearsed { record: *id, policy, decision, fingerprint, follow_ups, needs });
                 (effect.grants, effect.ending) = (Vec::new(), None);
             }
             Event::Granted { expires, signed, .. } => {
@@ -110,24 +134,46 @@ impl Effect {
             Event::Denied { signed } => {
                 let denied_by = Some(signed.approver.clone());
                 effect.grants.clear();
-                effect.ending = Some(Ending { outcome: Outcome::Rejected, receipt: *id, denied_by });
+                effect.ending =
+                    Some(Ending { outcome: Outcome::Rejected, receipt: *id, denied_by, before_check: None });
             }
-            Event::Leased { .. } => {
-                (effect.lease, effect.ending) = (Some(Lease { at: record.at, followed_up: Vec::new(), step: 0 }), None);
+            Event::Leased { draw, .. } => {
+                let standing = draw.as_ref().map(|draw| draw.standing.clone());
+                // From here on, the grants are those that the write left under.
+                effect.grants.retain(|grant| record.at < grant.expires && draw.is_none());
+                (effect.lease, effect.ending) =
+                    (Some(Lease { at: record.at, followed_up: Vec::new(), step: 0, standing }), None);
             }
             Event::FollowedUp { number, .. } => {
                 effect.lease.iter_mut().for_each(|lease| lease.followed_up.push(*number))
             }
             Event::Reached { step } => effect.lease.iter_mut().for_each(|lease| lease.step = *step),
             Event::Finished { outcome, code, .. } => {
-                effect.ending = Some(Ending { outcome: *outcome, receipt: *id, denied_by: None });
+                effect.ending = Some(Ending { outcome: *outcome, receipt: *id, denied_by: None, before_check: None });
                 match code.as_deref().filter(|_| effect.lease.is_none()) {
-                    Some("grant_expired" | "grant_revoked") => effect.grants.clear(),
+                    Some("grant_expired" | "grant_revoked" | "no_grant") => effect.grants.clear(),
                     Some("request_changed" | "policy_changed" | "policy_denied") => {
                         (effect.rehearsed, effect.grants) = (None, Vec::new());
                     }
                     _ => {}
                 }
+            }
+            Event::Settled => {
+                let before_check = effect.ending.map(|ending| (ending.outcome, ending.receipt));
+                effect.ending =
+                    Some(Ending { outcome: Outcome::Confirmed, receipt: *id, denied_by: None, before_check });
+            }
+            Event::Attested { happened, signed } => {
+                effect.finding = Some(Finding { by: signed.approver.clone(), happened: *happened, record: *id });
+            }
+            Event::Erased { .. } => {
+                effect.erased = Some(*id);
+                effect.ending.get_or_insert(Ending {
+                    outcome: Outcome::NotSent,
+                    receipt: *id,
+                    denied_by: None,
+                    before_check: None,
+                });
             }
             Event::Sealed | Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Noted { .. } => {}
         }
@@ -149,15 +195,21 @@ impl Effect {
         self.ending.as_ref().map(|ending| ending.outcome)
     }
 
-    /// Whether it was leased, denied or found done. Nothing more will ever be sent for it but follow-ups.
+    /// Whether it was leased, denied, found done or erased. Nothing more will ever be sent for it but follow-ups.
     pub fn is_closed(&self) -> bool {
         let is_final = |ending: &Ending| ending.denied_by.is_some() || ending.outcome == Outcome::AlreadySatisfied;
-        self.lease.is_some() || self.ending.as_ref().is_some_and(is_final)
+        self.lease.is_some() || self.erased.is_some() || self.ending.as_ref().is_some_and(is_final)
     }
 
     /// Whether a commit is worth trying. Taking the lease checks the rest.
     pub fn may_commit(&self) -> bool {
-        !self.is_closed() && self.rehearsed.is_some_and(|it| it.decision == Decision::Allow || !self.grants.is_empty())
+        !self.is_closed()
+            && self.rehearsed.is_some_and(|it| it.decision == Decision::Allow || self.grants.len() >= it.needs.into())
+    }
+
+    /// Whether it was sent, and nothing seen since says if it worked.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.outcome(), Some(Outcome::OutcomeUnknown | Outcome::NotObserved | Outcome::Ambiguous))
     }
 
     pub fn live_grants(&self, now: Time, policy: &Policy) -> impl Iterator<Item = &Grant> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::capability::Pattern;
-use crate::request::{Difference, Request};
+use crate::request::{Difference, Field, Request};
 
 /// Everything that an approver signs for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,12 @@ pub struct Rehearsal {
     pub follow_ups: Vec<Pattern>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traffic: Vec<Passage>,
+    /// The writes that prepare it, such as a wizard's earlier pages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Request>,
+    /// Under `vary: auto`, what the varying fields were in the other rehearsal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen_too: Vec<Field>,
     /// What else the host vouches for, such as the state that computed the request.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub facts: BTreeMap<String, String>,
@@ -27,7 +33,16 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     pub fn new(purpose: String, request: Request) -> Self {
-        Self { purpose, request, vary: Vec::new(), follow_ups: Vec::new(), traffic: Vec::new(), facts: BTreeMap::new() }
+        Self {
+            purpose,
+            request,
+            vary: Vec::new(),
+            follow_ups: Vec::new(),
+            traffic: Vec::new(),
+            stages: Vec::new(),
+            seen_too: Vec::new(),
+            facts: BTreeMap::new(),
+        }
     }
 
     /// The first way in which `sent` is not the rehearsed request.

@@ -3,6 +3,7 @@
 //! [`record`] says what is stored, [`rules`] what may follow what, and [`verify`] runs those rules over a [`pack`].
 
 pub mod address;
+pub mod batch;
 pub mod capability;
 pub mod capture;
 pub mod cbor;
@@ -12,6 +13,7 @@ pub mod effect;
 mod error;
 pub mod evidence;
 pub mod expect;
+pub mod graphql;
 pub mod id;
 pub mod node;
 pub mod outcome;
@@ -27,6 +29,8 @@ pub mod statement;
 pub mod step;
 pub mod template;
 pub mod text;
+pub mod totp;
+pub mod vary;
 pub mod verify;
 
 pub use error::{Error, Result};

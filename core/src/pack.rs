@@ -25,6 +25,15 @@ pub enum Scope {
     Ledger,
     /// The policy's records, and every record of these subjects.
     Subjects(Vec<Subject>),
+    /// Every record up to the checkpoint, so that none can hide, with the content of the subjects that have one in the period.
+    Period { from: Time, before: Time },
+}
+
+impl Scope {
+    /// Whether it is a period, and this time is in it.
+    pub fn spans(&self, at: Time) -> bool {
+        matches!(self, Self::Period { from, before } if (*from..*before).contains(&at))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,6 +42,8 @@ pub enum Item {
     Head {
         scope: Scope,
         at: Time,
+        /// `false` if all content is left out.
+        content: bool,
     },
     Record {
         #[serde(with = "serde_bytes")]
@@ -53,10 +64,10 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(out: W, scope: Scope, at: Time) -> io::Result<Self> {
+    pub fn new(out: W, scope: Scope, at: Time, content: bool) -> io::Result<Self> {
         let mut writer = Self { out, written: blake3::Hasher::new(), tree: Range::default(), gap: Range::default() };
         writer.bytes(MAGIC)?;
-        writer.item(&Item::Head { scope, at })?;
+        writer.item(&Item::Head { scope, at, content })?;
         Ok(writer)
     }
 

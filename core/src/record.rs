@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::{EffectId, Fingerprint, HostKey, PayloadId, RecordId, Time};
 use crate::outcome::Outcome;
-use crate::policy::{Decision, Policy};
+use crate::policy::{Decision, Draw, Policy};
 use crate::signature::Signed;
 use crate::{Result, cbor};
 
@@ -46,8 +46,7 @@ pub enum Event {
     },
     PolicyChanged {
         policy: Policy,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        signed: Option<Signed>,
+        signed: Vec<Signed>,
     },
     /// Content: a `Spec`, then its files.
     Prepared {
@@ -59,6 +58,8 @@ pub enum Event {
         decision: Decision,
         fingerprint: Fingerprint,
         follow_ups: u8,
+        /// How many approvers must sign, where any must.
+        needs: u8,
     },
     /// Content: the signed text.
     Granted {
@@ -66,6 +67,9 @@ pub enum Event {
         policy: u32,
         expires: Time,
         signed: Signed,
+        /// The note that holds the text, where that is a batch's. The record then has no content.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        batch: Option<RecordId>,
     },
     /// Content: the signed text.
     Denied {
@@ -75,6 +79,8 @@ pub enum Event {
     Leased {
         policy: u32,
         process: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        draw: Option<Draw>,
     },
     /// The lease of a follow-up, taken `after` that status came back. Content: its `Request`.
     FollowedUp {
@@ -94,10 +100,24 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         code: Option<String>,
     },
+    /// The effect's `check` has since found that it happened. Content: a `Report` of the reading, then screenshots.
+    Settled,
+    /// An approver's word on an outcome that nobody could observe. Content: the signed text.
+    Attested {
+        happened: bool,
+        signed: Signed,
+    },
+    /// The content of the effect's earlier records, and of notes about it, is destroyed. Content: the signed text.
+    Erased {
+        signed: Signed,
+    },
     Sealed,
     /// A topic's new head. `kind` says how to read the content.
     Noted {
         kind: String,
+        /// The effects whose content it holds.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        about: Vec<EffectId>,
     },
 }
 

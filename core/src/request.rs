@@ -18,6 +18,9 @@ pub struct Request {
     /// For `http`, the URL without its query, which is among the fields.
     pub scope: String,
     pub fields: Vec<Field>,
+    /// Further capabilities that it uses, such as the fields of a GraphQL operation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +50,8 @@ pub enum Place {
     Bytes,
     /// One step of a send that has no wire. The name is its number, and the value says what it does.
     Step,
+    /// Not sent: what the site showed just before the write.
+    Shown,
 }
 
 impl Request {
@@ -65,8 +70,13 @@ impl Request {
             action: field.value.as_deref().unwrap_or_default().trim_matches(['"', ' ']).to_ascii_uppercase(),
             ..own.clone()
         };
-        let others = overrides.map(other).collect();
+        let others =
+            overrides.map(other).map(Ok).chain(self.also.iter().map(|text| text.parse())).collect::<Result<_>>()?;
         Ok((own, others))
+    }
+
+    pub fn all_capabilities(&self) -> Result<Vec<Capability>> {
+        self.capabilities().map(|(own, others)| [vec![own], others].concat())
     }
 
     pub fn same_endpoint(&self, other: &Self) -> bool {
@@ -104,7 +114,7 @@ impl Request {
     pub fn redacted(mut self, redact: impl Fn(&str) -> String) -> Self {
         let fields = self.fields.iter_mut();
         let texts = fields.flat_map(|field| [Some(&mut field.name), field.value.as_mut(), field.spelling.as_mut()]);
-        for text in texts.flatten().chain([&mut self.scope]) {
+        for text in texts.flatten().chain([&mut self.scope]).chain(&mut self.also) {
             *text = redact(text);
         }
         self
@@ -127,6 +137,9 @@ impl Field {
 
     /// Such as `form amount`.
     pub fn label(&self) -> String {
+        if self.place == Place::Shown {
+            return text::word(&self.name).into();
+        }
         let place = fmt::from_fn(|f| self.place.serialize(f));
         if self.name.is_empty() && self.place >= Place::Body {
             place.to_string()
@@ -149,13 +162,14 @@ impl Field {
             name.strip_prefix(pointer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         vary.iter().any(|name| match self.place {
+            Place::Shown => false,
             Place::Header => name.eq_ignore_ascii_case(&self.name),
             Place::Json => under(name, &self.name) || under(name, self.name.get(1..).unwrap_or_default()),
             _ => *name == self.name,
         })
     }
 
-    pub(crate) fn is_named_as(&self, other: &Self) -> bool {
+    pub fn is_named_as(&self, other: &Self) -> bool {
         (self.place, &self.name) == (other.place, &other.name)
     }
 
@@ -167,7 +181,7 @@ impl Field {
         })
     }
 
-    fn overrides_the_method(&self) -> bool {
+    pub fn overrides_the_method(&self) -> bool {
         match self.place {
             Place::Header => OVERRIDE_HEADERS.contains(&self.name.as_str()),
             _ => self.name.trim_start_matches('/').eq_ignore_ascii_case("_method"),

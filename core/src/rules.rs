@@ -2,6 +2,7 @@
 //!
 //! They need only a record's fields. What needs its content is in [`crate::content`].
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::effect::{Effect, Rehearsed};
 use crate::id::{HostKey, RecordId, Time};
 use crate::outcome::Outcome;
-use crate::policy::{Decision, Policy};
-use crate::record::{Event, FORMAT, Stored, Subject};
+use crate::policy::{Decision, Draw, Policy, Used};
+use crate::record::{Event, FORMAT, Record, Stored, Subject};
+use crate::request::Request;
 use crate::signature::{Namespace, Signed};
 use crate::{Error, Result, statement};
 
@@ -27,6 +29,32 @@ pub struct Shared {
     pub head: RecordId,
     pub version: u32,
     pub policy: Policy,
+    /// How much of each standing grant is gone.
+    pub used: BTreeMap<String, Used>,
+}
+
+impl Shared {
+    /// The one way in which an effect's record changes the shared state. `None` for a record that does not.
+    pub fn after_draw(&self, record: &Record) -> Option<Self> {
+        let Event::Leased { draw: Some(draw), .. } = &record.event else { return None };
+        let mut next = self.clone();
+        next.used.insert(draw.standing.clone(), self.room_for(draw, record.at)?);
+        Some(next)
+    }
+
+    fn room_for(&self, draw: &Draw, at: Time) -> Option<Used> {
+        self.policy.standing(&draw.standing)?.after(
+            self.used.get(&draw.standing).copied().unwrap_or_default(),
+            draw,
+            at,
+        )
+    }
+
+    /// A draw that would let the request leave now.
+    pub fn draw_for(&self, request: &Request, at: Time) -> Option<Draw> {
+        let draws = self.policy.standing.iter().filter_map(|standing| self.policy.draw(standing, request));
+        draws.into_iter().find(|draw| self.room_for(draw, at).is_some())
+    }
 }
 
 /// The state of one subject.
@@ -62,9 +90,14 @@ impl State {
 /// The state that a ledger's first record gives.
 pub fn found(Stored { id, record, .. }: &Stored) -> Result<Shared> {
     match (&record.event, &record.subject, record.prev) {
-        (Event::Founded { format: FORMAT, host, policy }, Subject::Ledger, None) => {
-            Ok(Shared { ledger: *id, host: *host, head: *id, version: 1, policy: policy.clone() })
-        }
+        (Event::Founded { format: FORMAT, host, policy }, Subject::Ledger, None) => Ok(Shared {
+            ledger: *id,
+            host: *host,
+            head: *id,
+            version: 1,
+            policy: policy.clone(),
+            used: BTreeMap::new(),
+        }),
         (Event::Founded { format, .. }, Subject::Ledger, None) => {
             Err(Error::new("format_unknown", format!("the format is version {format}"), "Use a newer sendonce."))
         }
@@ -79,16 +112,25 @@ pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result
     require(record.prev == head, "chain_broken", "the record does not follow its subject's previous one")?;
     match (&record.subject, &record.event, before.and_then(State::effect)) {
         (Subject::Ledger, Event::PolicyChanged { policy, signed }, _) => {
-            may_change_policy(shared, policy, signed.as_ref())?;
+            may_change_policy(shared, policy, signed)?;
             return Ok(State::Ledger(
-                Shared { head: stored.id, version: shared.version + 1, policy: policy.clone(), ..*shared }.into(),
+                Shared {
+                    head: stored.id,
+                    version: shared.version + 1,
+                    policy: policy.clone(),
+                    used: shared.used.clone(),
+                    ..*shared
+                }
+                .into(),
             ));
         }
         (Subject::Topic(_), Event::Noted { .. }, _) | (Subject::Effect(_), Event::Prepared { .. }, None) => {}
         (Subject::Effect(_), event, Some(effect)) => may_follow(shared, effect, event, record.at)?,
         _ => return Err(misplaced()),
     }
-    let has_content = matches!(record.event, Event::Sealed | Event::Reached { .. }) || !record.payloads.is_empty();
+    let has_content =
+        matches!(record.event, Event::Sealed | Event::Reached { .. } | Event::Granted { batch: Some(_), .. })
+            || !record.payloads.is_empty();
     require(has_content, "no_content", "the record names no content")?;
     Ok(State::after(before, stored))
 }
@@ -99,16 +141,25 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
     let is_granted = effect.live_grants(at, &shared.policy).next().is_some();
     let lease = effect.lease.as_ref().filter(|_| effect.ending.is_none());
     let sending = || lease.ok_or_else(|| broken("not_sending", "the record speaks of a send that is not under way"));
+    let unlimited = |signed: &Signed| {
+        require(
+            !shared.policy.is_limited(&signed.approver),
+            "approver_limited",
+            "an approver with limits may not do this",
+        )
+    };
     match event {
+        _ if effect.erased.is_some() && *event != Event::Sealed => Err(erased()),
         Event::Prepared { .. } if effect.is_closed() || is_granted => Err(id_conflict()),
         Event::Prepared { .. } => Ok(()),
-        Event::Rehearsed { policy, decision, .. } => {
+        Event::Rehearsed { policy, decision, needs, .. } => {
+            require(*needs > 0, "decision_wrong", "it would be approved by nobody")?;
             is_open(effect)?;
             current(policy)?;
             require(!is_granted, "already_granted", "it has a live grant")?;
             require(matches!(decision, Decision::Allow | Decision::Approve), "not_an_effect", "it is a read, or denied")
         }
-        Event::Granted { rehearsal, policy, expires, signed } => {
+        Event::Granted { rehearsal, policy, expires, signed, .. } => {
             current(policy)?;
             require(may_grant(effect)?.record == *rehearsal, "grant_misplaced", "the grant is for another request")?;
             if *expires <= at {
@@ -121,6 +172,11 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
             signed.verify(Namespace::Grant, &shared.policy)
         }
         Event::Denied { signed } => is_open(effect).and_then(|()| signed.verify(Namespace::Deny, &shared.policy)),
+        Event::Leased { policy, draw: Some(draw), .. } => {
+            current(policy)?;
+            may_grant(effect)?;
+            require(shared.room_for(draw, at).is_some(), "bound_reached", "the standing grant has no room for it")
+        }
         Event::Leased { policy, .. } => current(policy).and_then(|()| may_lease(shared, effect, at)),
         Event::FollowedUp { policy, number, after } => {
             current(policy)?;
@@ -140,6 +196,16 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
                 "the answer cannot have this outcome",
             )
         }
+        Event::Settled => is_in_doubt(effect),
+        Event::Attested { signed, .. } => {
+            is_in_doubt(effect)?;
+            require(effect.finding.is_none(), "already_settled", "an approver has given a finding")?;
+            signed.verify(Namespace::Finding, &shared.policy).and_then(|()| unlimited(signed))
+        }
+        Event::Erased { signed } => {
+            require(lease.is_none(), "already_sent", "it is being sent, and has no outcome yet")?;
+            signed.verify(Namespace::Erase, &shared.policy).and_then(|()| unlimited(signed))
+        }
         Event::Sealed => {
             require(effect.ending.is_some() && !effect.sealed, "not_finished", "there is no new outcome to seal")
         }
@@ -151,13 +217,16 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
 pub fn may_lease(shared: &Shared, effect: &Effect, at: Time) -> Result<()> {
     let rehearsed = may_grant(effect)?;
     let again = "Run it again, and have it approved anew.";
-    match effect.grants.first() {
-        _ if effect.live_grants(at, &shared.policy).next().is_some() => Ok(()),
+    let live: Vec<_> = effect.live_grants(at, &shared.policy).collect();
+    match effect.grants.iter().find(|grant| !live.contains(grant)) {
+        _ if live.len() >= rehearsed.needs.into() => Ok(()),
         Some(grant) if grant.expires <= at => Err(expired(grant.expires)),
         Some(grant) => {
             Err(Error::new("grant_revoked", format!("{}'s key was removed after signing", grant.approver), again))
         }
-        None if rehearsed.decision != Decision::Allow => Err(Error::new("no_grant", "no approver has signed", again)),
+        None if rehearsed.decision != Decision::Allow => {
+            Err(Error::new("no_grant", "too few approvers have signed", again))
+        }
         None => require(rehearsed.policy == shared.version, "policy_changed", "the policy has changed"),
     }
 }
@@ -172,6 +241,7 @@ pub fn may_grant(effect: &Effect) -> Result<Rehearsed> {
 pub fn is_open(effect: &Effect) -> Result<()> {
     let (code, message) = match effect.outcome() {
         _ if !effect.is_closed() => return Ok(()),
+        _ if effect.erased.is_some() => return Err(erased()),
         Some(Outcome::Rejected) => ("already_denied", "an approver has denied the effect"),
         Some(Outcome::AlreadySatisfied) => ("already_satisfied", "the effect was found to have happened"),
         _ => ("already_sent", "the effect has had its one lease"),
@@ -179,20 +249,36 @@ pub fn is_open(effect: &Effect) -> Result<()> {
     Err(Error::new(code, message, "`sendonce show ID` gives its outcome. Another write needs another id."))
 }
 
-fn may_change_policy(shared: &Shared, next: &Policy, signed: Option<&Signed>) -> Result<()> {
-    if shared.policy.approvers.is_empty() {
-        return require(signed.is_none(), "not_an_approver", "the ledger has no approver who could have signed");
+pub fn is_in_doubt(effect: &Effect) -> Result<()> {
+    require(effect.is_in_doubt(), "not_in_doubt", "the effect has no outcome that is unknown, unobserved or ambiguous")
+}
+
+fn may_change_policy(shared: &Shared, next: &Policy, signatures: &[Signed]) -> Result<()> {
+    let text = statement::policy_change(shared, next);
+    for signed in signatures {
+        signed.verify(Namespace::Policy, &shared.policy)?;
+        let covers = signed.covers(text.as_bytes());
+        require(covers, "policy_changed", "the signature is for another change, or another version of the policy")?;
     }
-    let hint = "Pass --key with an approver's private key.";
-    let signed =
-        signed.ok_or_else(|| Error::new("signature_required", "only an approver can change the policy", hint))?;
-    signed.verify(Namespace::Policy, &shared.policy)?;
-    let covers = signed.covers(statement::policy_change(shared, next).as_bytes());
-    require(covers, "policy_changed", "the signature is for another change, or another version of the policy")?;
-    if next.approvers.is_empty() {
+    let signers = signatures.iter().map(|signed| &signed.approver).filter(|name| !shared.policy.is_limited(name));
+    let (signers, needed) = (signers.collect::<BTreeSet<_>>().len(), shared.policy.needs_for_a_change());
+    if signers < needed {
+        let message =
+            format!("a change of policy takes {needed} of the approvers without limits, and {signers} signed");
+        return Err(Error::new(
+            "signature_required",
+            message,
+            "Get the text with --print, have the others sign it, and pass each with --signature.",
+        ));
+    }
+    if needed > 0 && next.approvers.is_empty() {
         return Err(Error::new("last_approver", "that would leave no approver", "Add the next approver first."));
     }
     Ok(())
+}
+
+pub fn erased() -> Error {
+    Error::new("erased", "the effect's content was erased, and its id never runs again", "Use a new id.")
 }
 
 fn id_conflict() -> Error {

@@ -13,6 +13,8 @@ pub enum Namespace {
     Grant,
     Deny,
     Policy,
+    Erase,
+    Finding,
 }
 
 impl Namespace {
@@ -20,6 +22,8 @@ impl Namespace {
         match self {
             Self::Grant => "sendonce-grant",
             Self::Deny => "sendonce-deny",
+            Self::Erase => "sendonce-erase",
+            Self::Finding => "sendonce-finding",
             Self::Policy => "sendonce-policy",
         }
     }

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
+/// `${totp:NAME}` is kept as the secret `totp:NAME`, which stands for NAME's current one-time code.
+pub const TOTP: &str = "totp:";
+
 /// Text whose parameters are filled in, and whose secrets are still only named.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -32,6 +35,9 @@ impl Template {
             text.push_str(before);
             match name.strip_prefix("secret:") {
                 Some(secret) => pieces.extend([Piece::Text(std::mem::take(&mut text)), Piece::Secret(secret.into())]),
+                None if name.starts_with(TOTP) => {
+                    pieces.extend([Piece::Text(std::mem::take(&mut text)), Piece::Secret(name.into())])
+                }
                 None if name == "$" => text.push('$'),
                 None => text += &parameter(name, &text)?,
             }

@@ -130,21 +130,22 @@ impl Claim {
                 return Err(ruling.denial());
             }
             let follow_ups = rehearsal.follow_ups.len().try_into().unwrap_or(u8::MAX);
-            let event = Event::Rehearsed { policy: shared.version, decision: ruling.decision, fingerprint, follow_ups };
+            let (policy, needs) = (shared.version, shared.policy.needs(&rehearsal.request)?);
+            let event = Event::Rehearsed { policy, decision: ruling.decision, fingerprint, follow_ups, needs };
             Ok(Draft::new(event, rehearsal).with(screenshots))
         });
         match recorded {
             // An approver decided meanwhile, and that stands.
-            Err(error) if matches!(&*error.code, "already_granted" | "already_denied") => Ok(()),
+            Err(error) if matches!(&*error.code, "already_granted" | "already_denied" | "erased") => Ok(()),
             Err(error) if matches!(&*error.code, "policy_denied" | "not_an_effect") => self.finish(error.into()),
             other => other,
         }
     }
 
     /// Starts a commit. It may take leases until [`Attempt::finish`].
-    pub(crate) fn attempt(&self, cancel: CancellationToken) -> Result<Attempt> {
+    pub(crate) fn attempt(&self, standing: bool, cancel: CancellationToken) -> Result<Attempt> {
         let rehearsal = self.ledger().content(self.id(), rules::may_grant(&self.effect()?)?.record)?;
-        Ok(Attempt(Arc::new(Trying { claim: self.clone(), rehearsal, cancel, over: AtomicBool::new(false) })))
+        Ok(Attempt(Arc::new(Trying { claim: self.clone(), rehearsal, standing, cancel, over: AtomicBool::new(false) })))
     }
 
     /// Records an outcome. The log, not the actuator, decides whether anything may have left.
@@ -165,7 +166,7 @@ impl Claim {
         let event = Event::Finished { outcome, status, code };
         tracing::debug!(effect = %self.id(), %outcome, "finished");
         match self.append(|_| Ok(Draft::new(event.clone(), &report).with(&screenshots))) {
-            Err(error) if error.code == "already_denied" => Ok(()),
+            Err(error) if matches!(&*error.code, "already_denied" | "erased") => Ok(()),
             other => other,
         }
     }
@@ -187,6 +188,8 @@ pub struct Attempt(Arc<Trying>);
 struct Trying {
     claim: Claim,
     rehearsal: Rehearsal,
+    /// Whether it rests on a standing grant.
+    standing: bool,
     cancel: CancellationToken,
     over: AtomicBool,
 }
@@ -198,7 +201,12 @@ impl Attempt {
 
     /// Takes the effect's one lease, if `request` is the rehearsed one and grant, policy and expiry still hold.
     pub async fn lease(&self, request: &Request) -> Result<Dispatch> {
-        self.dispatch(request, |policy| Event::Leased { policy, process: std::process::id() }).await
+        let leased = |shared: &Shared| {
+            let full = || Error::new("bound_reached", "the standing grant has no room for it", "Have it approved.");
+            let draw = self.0.standing.then(|| shared.draw_for(request, self.0.claim.ledger().now()).ok_or_else(full));
+            Ok(Event::Leased { policy: shared.version, process: std::process::id(), draw: draw.transpose()? })
+        };
+        self.dispatch(request, leased).await
     }
 
     /// Whether that follow-up is yet to be leased.
@@ -208,7 +216,7 @@ impl Attempt {
 
     /// Takes the lease of a follow-up, `after` the effect's write was answered with that status.
     pub async fn follow_up(&self, request: &Request, number: u8, after: u16) -> Result<Dispatch> {
-        self.dispatch(request, |policy| Event::FollowedUp { policy, number, after }).await
+        self.dispatch(request, |shared| Ok(Event::FollowedUp { policy: shared.version, number, after })).await
     }
 
     /// Records that a leased send of many steps is about to take this one, counting from 1.
@@ -220,15 +228,21 @@ impl Attempt {
     /// No lease can be taken from here on, so `not_sent` stays true.
     pub fn finish(&self, ending: Ending) -> Result<()> {
         self.0.over.store(true, Ordering::SeqCst);
+        // Another effect took the last of the standing grant, so this one waits for an approver like any other.
+        if ending.outcome == Outcome::NotSent
+            && ending.report.error.as_ref().is_some_and(|error| error.code == "bound_reached")
+        {
+            return Ok(());
+        }
         self.0.claim.finish(ending)
     }
 
-    async fn dispatch(&self, request: &Request, event: impl Fn(u32) -> Event) -> Result<Dispatch> {
+    async fn dispatch(&self, request: &Request, event: impl Fn(&Shared) -> Result<Event>) -> Result<Dispatch> {
         self.0.claim.append(|shared| {
             if self.0.over.load(Ordering::SeqCst) || self.0.cancel.is_cancelled() {
                 return Err(cancelled());
             }
-            Ok(Draft::new(event(shared.version), request))
+            Ok(Draft::new(event(shared)?, request))
         })?;
         self.0.claim.ledger().durable().await?;
         tracing::debug!(effect = %self.0.claim.id(), "leased");

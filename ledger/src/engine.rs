@@ -1,8 +1,9 @@
 //! The lifecycle of an effect: prepare, rehearse, commit, seal.
 
 use futures::future::BoxFuture;
-use sendonce_core::effect::Stage;
-use sendonce_core::evidence::Rehearsal;
+use sendonce_core::capability::Pattern;
+use sendonce_core::effect::{Effect, Stage};
+use sendonce_core::evidence::{Rehearsal, Report};
 use sendonce_core::id::EffectId;
 use sendonce_core::policy::Decision;
 use sendonce_core::record::{Event, Subject};
@@ -19,6 +20,17 @@ pub trait Actuator: Send + Sync {
     /// Runs the steps for real, and captures the write instead of sending it.
     fn rehearse<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Rehearsed, Ending>>;
     fn commit<'a>(&'a self, job: &'a Job, attempt: &'a Attempt) -> BoxFuture<'a, Ending>;
+
+    /// Runs the effect's `check`, after a send that left doubt. `None` unless it shows that the effect has happened.
+    fn check<'a>(&'a self, _job: &'a Job) -> BoxFuture<'a, Option<Reading>> {
+        Box::pin(async { None })
+    }
+}
+
+/// What an effect's `check` read, when it found that the effect has happened.
+pub struct Reading {
+    pub report: Report,
+    pub screenshots: Vec<Vec<u8>>,
 }
 
 pub struct Job {
@@ -119,10 +131,19 @@ impl Claim {
         }
     }
 
-    /// Does nothing for an effect that waits for approval or is past sending.
+    /// Sends nothing for an effect that waits for approval or is past sending.
     pub async fn commit(&self, actuator: &dyn Actuator, cancel: &CancellationToken) -> Result<()> {
-        let Some(attempt) = self.begin(cancel)? else { return Ok(()) };
-        attempt.finish(actuator.commit(&self.job(cancel)?, &attempt).await)
+        if let Some(attempt) = self.begin(cancel)? {
+            attempt.finish(actuator.commit(&self.job(cancel)?, &attempt).await)?;
+        }
+        let effect = self.effect()?;
+        if effect.is_in_doubt()
+            && effect.erased.is_none()
+            && let Some(reading) = actuator.check(&self.job(cancel)?).await
+        {
+            self.append(|_| Ok(Draft::new(Event::Settled, &reading.report).with(&reading.screenshots)))?;
+        }
+        Ok(())
     }
 
     /// An attempt, if one could get its lease now. Where that is hopeless, the reason is recorded and no step runs.
@@ -133,12 +154,25 @@ impl Claim {
             rules::may_grant(&effect)?;
         }
         if !effect.may_commit() {
-            return Ok(None);
+            return self.has_standing(&effect)?.then(|| self.attempt(true, cancel.clone())).transpose();
         }
         match rules::may_lease(&*self.ledger().shared()?, &effect, self.ledger().now()) {
-            Ok(()) => self.attempt(cancel.clone()).map(Some),
+            Ok(()) => self.attempt(false, cancel.clone()).map(Some),
             Err(error) => self.finish(error.into()).map(|()| None),
         }
+    }
+
+    /// Whether a standing grant has room for the effect. It covers one request, so it is not for an effect with more.
+    fn has_standing(&self, effect: &Effect) -> Result<bool> {
+        let shared = self.ledger().shared()?;
+        let waiting =
+            effect.rehearsed.filter(|_| effect.stage() == Stage::WaitingApproval && !shared.policy.standing.is_empty());
+        let Some(rehearsed) = waiting else { return Ok(false) };
+        let Rehearsal { request, follow_ups, .. } = self.ledger().content(self.id(), rehearsed.record)?;
+        let needs_no_grant = |pattern: &Pattern| {
+            pattern.to_string().parse().is_ok_and(|it| shared.policy.rule_on(it, false).decision < Decision::Approve)
+        };
+        Ok(follow_ups.iter().all(needs_no_grant) && shared.draw_for(&request, self.ledger().now()).is_some())
     }
 
     /// Rules again on a request that was rehearsed under an older policy.
@@ -149,7 +183,7 @@ impl Claim {
         };
         let rehearsal: Rehearsal = self.ledger().content(self.id(), old.record)?;
         match (old.decision, shared.policy.decide(&rehearsal.request)?.decision) {
-            (Decision::Approve, Decision::Approve) => Ok(()),
+            (Decision::Approve, Decision::Approve) if old.needs == shared.policy.needs(&rehearsal.request)? => Ok(()),
             (_, Decision::Deny) => self.rehearsed(&rehearsal, &[]),
             _ if !effect.grants.is_empty() => Ok(()),
             _ => self.rehearsed(&rehearsal, &[]),

@@ -10,7 +10,22 @@ use sendonce_core::request::Request;
 use crate::index::Key;
 use crate::ledger::Ledger;
 
+fn is_unknown(effect: &Effect) -> bool {
+    effect.outcome() == Some(Outcome::OutcomeUnknown) && effect.finding.is_none()
+}
+
 impl Ledger {
+    /// What an approver should know beside the statement: that an equal request has already left under another id.
+    pub fn warnings(&self, id: &EffectId) -> Result<Vec<String>> {
+        let effect = self.effect(id)?;
+        let Some(rehearsed) = effect.rehearsed.filter(|_| !effect.is_closed()) else { return Ok(Vec::new()) };
+        let warning = |(other, effect): (EffectId, Effect)| {
+            let standing = effect.outcome().map_or_else(|| effect.stage().to_string(), |outcome| outcome.to_string());
+            Some(format!("An equal request left at {} as {other}, which is {standing}.", effect.lease?.at))
+        };
+        self.equal(rehearsed.fingerprint)?.filter_map(|found| found.map(warning).transpose()).take(3).collect()
+    }
+
     /// The id for a write that came with none: that of an equal one that is waiting, in flight or unknown, or a new one.
     ///
     /// Callers that race with equal writes get the same new id, and so send one between them.
@@ -21,7 +36,7 @@ impl Ledger {
             let (id, effect) = found?;
             let is_open = effect.stage() == Stage::Sending
                 || (!effect.is_closed() && effect.outcome() != Some(Outcome::Rejected));
-            if is_open || effect.outcome() == Some(Outcome::OutcomeUnknown) {
+            if is_open || is_unknown(&effect) {
                 return Ok(id);
             }
             latest.get_or_insert(id);
@@ -30,7 +45,7 @@ impl Ledger {
     }
 
     /// The effects whose current request has this fingerprint, latest rehearsal first.
-    pub(crate) fn equal(&self, fingerprint: Fingerprint) -> Result<impl Iterator<Item = Result<(EffectId, Effect)>>> {
+    fn equal(&self, fingerprint: Fingerprint) -> Result<impl Iterator<Item = Result<(EffectId, Effect)>>> {
         let positions = self.fold()?.positions(&self.0.log, Key::equal_to(fingerprint))?;
         let found = move |position| {
             let rehearsed = self.0.log.frame(position)?.stored;

@@ -6,14 +6,14 @@ use std::io::Write;
 use schemars::JsonSchema;
 use sendonce_core::pack::{Scope, Writer};
 use sendonce_core::proof::Trust;
-use sendonce_core::record::{Stored, Subject};
+use sendonce_core::record::{Event, Stored, Subject};
 use sendonce_core::verify::Audit;
-use sendonce_core::{Error, Result, rules};
+use sendonce_core::{Error, Result, batch, rules};
 use serde::{Deserialize, Serialize};
 
 use crate::fold::inconsistent;
-use crate::ledger::{Ledger, content_damaged};
-use crate::log::damaged;
+use crate::ledger::Ledger;
+use crate::log::{Frame, damaged};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Checked {
@@ -34,35 +34,73 @@ impl Ledger {
     }
 
     /// `progress` hears what share of the log is done.
-    pub fn pack(&self, scope: Scope, out: impl Write, mut progress: impl FnMut(f64)) -> Result<Checked> {
+    pub fn pack(&self, scope: Scope, out: impl Write, progress: impl FnMut(f64)) -> Result<Checked> {
+        self.pack_with(true, scope, out, progress)
+    }
+
+    pub fn pack_with(
+        &self,
+        content: bool,
+        scope: Scope,
+        out: impl Write,
+        mut progress: impl FnMut(f64),
+    ) -> Result<Checked> {
         let unwritable =
             |why| Error::new("pack_unwritable", format!("the pack cannot be written: {why}"), "Check --out.");
-        let wanted: Option<HashSet<Subject>> = match &scope {
-            Scope::Ledger => None,
-            Scope::Subjects(subjects) => Some(subjects.iter().cloned().collect()),
-        };
-        for subject in wanted.iter().flatten() {
-            let absent =
-                || Error::new("unknown_effect", format!("there is no {subject}"), "`sendonce list` shows the ids.");
-            self.chain(subject)?.ok_or_else(absent)?;
-        }
         // The host signs only what is on disk, so that no later checkpoint can contradict this one.
         let end = self.settled_end()?;
-        let (mut writer, mut packed) = (Writer::new(out, scope, self.now()).map_err(unwritable)?, Checked::default());
-        let mut frames = self.0.log.between(0, end);
+        let (wanted, has_gaps) = (self.wanted(&scope, end)?, matches!(scope, Scope::Subjects(_)));
+        let mut writer = Writer::new(out, scope, self.now(), content).map_err(unwritable)?;
+        let (mut frames, mut packed) = (self.0.log.between(0, end), Checked::default());
         while let Some(frame) = frames.next().transpose()? {
             progress(frame.position as f64 / end as f64);
-            let subject = &frame.stored.record.subject;
-            if *subject == Subject::Ledger || wanted.as_ref().is_none_or(|wanted| wanted.contains(subject)) {
-                let payloads = frames.payloads(&frame)?.ok_or_else(|| content_damaged(&frame))?;
-                packed.count(&frame.stored);
-                writer.record(frame.stored.id, frame.stored.bytes, payloads).map_err(unwritable)?;
-            } else {
+            let record = &frame.stored.record;
+            let is_wanted = wanted.as_ref().is_none_or(|wanted| match &record.event {
+                // A batch shows all its effects, so it goes only where they all do.
+                Event::Noted { kind, about } if kind == batch::KIND => {
+                    let mut members = about.iter().map(|id| wanted.contains(&Subject::Effect(id.clone())));
+                    if has_gaps {
+                        members.all(|wanted| wanted)
+                    } else {
+                        wanted.contains(&record.subject) || members.any(|wanted| wanted)
+                    }
+                }
+                _ => record.subject == Subject::Ledger || wanted.contains(&record.subject),
+            });
+            if has_gaps && !is_wanted {
                 writer.leave_out(frame.stored.id);
+                continue;
             }
+            let payloads =
+                if is_wanted && content { self.or_erased(&frame, frames.payloads(&frame)?)? } else { Vec::new() };
+            if is_wanted {
+                packed.count(&frame.stored);
+            }
+            writer.record(frame.stored.id, frame.stored.bytes, payloads).map_err(unwritable)?;
         }
         writer.finish(&*self.shared()?, &self.0.key).and_then(|mut out| out.flush()).map_err(unwritable)?;
         Ok(packed)
+    }
+
+    /// The subjects whose content a pack holds. `None` for all.
+    fn wanted(&self, scope: &Scope, end: u64) -> Result<Option<HashSet<Subject>>> {
+        let known = |subject: &Subject| {
+            let absent =
+                || Error::new("unknown_effect", format!("there is no {subject}"), "`sendonce list` shows the ids.");
+            self.chain(subject)?.map(|_| subject.clone()).ok_or_else(absent)
+        };
+        let in_period = |frame: Frame| scope.spans(frame.stored.record.at).then_some(frame.stored.record.subject);
+        match scope {
+            Scope::Ledger => Ok(None),
+            Scope::Subjects(subjects) => subjects.iter().map(known).collect::<Result<_>>().map(Some),
+            Scope::Period { .. } => self
+                .0
+                .log
+                .between(0, end)
+                .filter_map(|frame| frame.map(in_period).transpose())
+                .collect::<Result<_>>()
+                .map(Some),
+        }
     }
 
     /// Checks every checksum and every rule, as an auditor would, and that the index leads to every effect.
@@ -73,7 +111,7 @@ impl Ledger {
         let mut frames = self.0.log.between(first.end(), end);
         while let Some(frame) = frames.next().transpose()? {
             progress(frame.position as f64 / end as f64);
-            let payloads = frames.payloads(&frame)?.ok_or_else(|| content_damaged(&frame))?;
+            let payloads = self.or_erased(&frame, frames.payloads(&frame)?)?;
             let stored = Stored::decode(frame.stored.bytes).map_err(inconsistent)?;
             audit.record(&stored, &payloads).map_err(inconsistent)?;
             checked.count(&stored);

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use ed25519_dalek::SigningKey;
 use parking_lot::{Mutex, MutexGuard};
+use sendonce_core::batch::Batch;
+use sendonce_core::content::Earlier;
 use sendonce_core::effect::Effect;
 use sendonce_core::evidence::Rehearsal;
 use sendonce_core::id::{EffectId, Fingerprint, RecordId, Time};
@@ -17,9 +19,10 @@ use sendonce_core::{Error, Result, cbor, content};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::erase::content_damaged;
 use crate::fold::{Chain, Fold};
 use crate::folder::{self, random};
-use crate::log::{Disk, Frame, Log, damaged};
+use crate::log::{Disk, Frame, Log};
 
 pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
 
@@ -96,7 +99,9 @@ impl Ledger {
         }
         fold.catch_up(&log)?;
         let (fold, syncing) = (Mutex::new(fold), tokio::sync::Mutex::new(()));
-        Ok(Self(Arc::new(Inner { dir: dir.into(), log, key, clock: machine.clock, fold, syncing })))
+        let ledger = Self(Arc::new(Inner { dir: dir.into(), log, key, clock: machine.clock, fold, syncing }));
+        ledger.finish_erasure()?;
+        Ok(ledger)
     }
 
     /// For a long-running host: keeps the index open between calls, until another process wants it.
@@ -170,7 +175,17 @@ impl Ledger {
     }
 
     /// Appends the record that `draft` makes of the latest state, if the rules allow it. It does not wait for the disk.
-    pub(crate) fn append(&self, subject: &Subject, mut draft: impl FnMut(&Shared) -> Result<Draft>) -> Result<State> {
+    pub(crate) fn append(&self, subject: &Subject, draft: impl FnMut(&Shared) -> Result<Draft>) -> Result<State> {
+        self.append_in(None, subject, draft)
+    }
+
+    /// `batch` is the one that the record names, if it is a grant.
+    pub(crate) fn append_in(
+        &self,
+        batch: Option<&Batch>,
+        subject: &Subject,
+        mut draft: impl FnMut(&Shared) -> Result<Draft>,
+    ) -> Result<State> {
         loop {
             let mut fold = self.fold()?;
             let shared = fold.shared.clone();
@@ -186,11 +201,25 @@ impl Ledger {
             let stored = Stored::new(Record { at: self.now(), subject: subject.clone(), prev, event, payloads: named });
 
             let after = rules::apply(&shared, before, &stored)?;
-            if let (Some(effect), Some(chain), Some(first)) = (after.effect(), chain, payloads.first()) {
+            if let (Some(effect), Some(chain)) = (after.effect(), chain) {
                 let rehearsed = effect.rehearsed.filter(|_| content::needs_rehearsal(&stored.record.event));
+                // Read without `payloads_of`, which may take the lock that is held here.
+                let read = |frame| {
+                    self.0
+                        .log
+                        .payloads(&frame)?
+                        .and_then(|all| all.into_iter().next())
+                        .ok_or_else(|| content_damaged(&frame))
+                };
                 let rehearsal: Option<Rehearsal> =
-                    rehearsed.map(|it| self.content_in(&chain, it.record)).transpose()?;
-                content::check(&shared, effect, &stored.record, first, rehearsal.as_ref())?;
+                    rehearsed.map(|it| read(self.frame_in(&chain, it.record)?)?.decode()).transpose()?;
+                content::check(
+                    &shared,
+                    effect,
+                    &stored.record,
+                    &payloads,
+                    Earlier { rehearsal: rehearsal.as_ref(), batch },
+                )?;
             }
             if let Some(frame) = self.0.log.append(fold.end(), stored, &payloads)? {
                 fold.take_in_own(&frame)?;
@@ -206,11 +235,7 @@ impl Ledger {
     }
 
     pub fn content<T: DeserializeOwned>(&self, id: &EffectId, record: RecordId) -> Result<T> {
-        self.content_in(&*self.chain(&Subject::Effect(id.clone()))?.ok_or_else(|| unknown(id))?, record)
-    }
-
-    pub(crate) fn content_in<T: DeserializeOwned>(&self, chain: &Chain, record: RecordId) -> Result<T> {
-        self.payloads_of(&self.frame_in(chain, record)?)?.first().ok_or_else(|| no_record(record))?.decode()
+        self.payloads(&Subject::Effect(id.clone()), record)?.first().ok_or_else(|| no_record(record))?.decode()
     }
 
     pub(crate) fn frame_in(&self, chain: &Chain, record: RecordId) -> Result<Frame> {
@@ -219,15 +244,9 @@ impl Ledger {
     }
 
     pub(crate) fn payloads_of(&self, frame: &Frame) -> Result<Vec<Payload>> {
-        self.0.log.payloads(frame)?.ok_or_else(|| content_damaged(frame))
+        let payloads = self.or_erased(frame, self.0.log.payloads(frame)?)?;
+        if payloads.len() == frame.stored.record.payloads.len() { Ok(payloads) } else { Err(rules::erased()) }
     }
-}
-
-pub(crate) fn content_damaged(frame: &Frame) -> Error {
-    damaged(format!(
-        "the content of {} at byte {} of the log fails its checksum",
-        frame.stored.record.subject, frame.position
-    ))
 }
 
 pub(crate) fn unknown(id: &EffectId) -> Error {

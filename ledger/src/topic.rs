@@ -1,6 +1,6 @@
 //! Topics: named heads in the same log, for everything that is not an effect.
 
-use sendonce_core::id::{RecordId, Time};
+use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::record::{Event, Payload, Subject};
 use sendonce_core::{Error, Result};
 use serde::Serialize;
@@ -19,7 +19,23 @@ pub struct Note {
 impl Ledger {
     /// Appends to a topic, whatever its head.
     pub fn note(&self, topic: &str, kind: &str, content: &impl Serialize, attachments: &[&[u8]]) -> Result<RecordId> {
-        let draft = |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into() }, content).with(attachments));
+        self.note_about(topic, kind, &[], content, attachments)
+    }
+
+    /// For a note that holds content of these effects: erasing any of them destroys it.
+    pub fn note_about(
+        &self,
+        topic: &str,
+        kind: &str,
+        about: &[EffectId],
+        content: &impl Serialize,
+        attachments: &[&[u8]],
+    ) -> Result<RecordId> {
+        if about.iter().any(|id| self.effect(id).is_ok_and(|effect| effect.erased.is_some())) {
+            return Err(sendonce_core::rules::erased());
+        }
+        let draft =
+            |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into(), about: about.into() }, content).with(attachments));
         Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
     }
 
@@ -32,7 +48,9 @@ impl Ledger {
         content: &impl Serialize,
         attachments: &[&[u8]],
     ) -> Result<RecordId> {
-        let draft = |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into() }, content).with(attachments).after(head));
+        let draft = |_: &_| {
+            Ok(Draft::new(Event::Noted { kind: kind.into(), about: Vec::new() }, content).with(attachments).after(head))
+        };
         Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
     }
 
@@ -45,7 +63,7 @@ impl Ledger {
     pub fn read_note(&self, topic: &str, id: RecordId) -> Result<Note> {
         let absent = || Error::new("unknown_topic", format!("nothing is recorded under {topic}"), "Check the name.");
         let frame = self.frame_in(&*self.chain(&Subject::Topic(topic.into()))?.ok_or_else(absent)?, id)?;
-        let Event::Noted { kind } = &frame.stored.record.event else { return Err(absent()) };
+        let Event::Noted { kind, .. } = &frame.stored.record.event else { return Err(absent()) };
         Ok(Note { id, at: frame.stored.record.at, kind: kind.clone(), payloads: self.payloads_of(&frame)? })
     }
 }

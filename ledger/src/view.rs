@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use sendonce_core::effect::{Effect, Stage};
+use sendonce_core::document::Document;
+use sendonce_core::effect::{Effect, Finding, Stage};
 use sendonce_core::evidence::{Passage, Rehearsal, Report, Response};
 use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::outcome::Outcome;
-use sendonce_core::record::Subject;
+use sendonce_core::record::{Payload, Subject};
 use sendonce_core::request::Request;
 use sendonce_core::{Error, Result, statement, text};
 use serde::{Deserialize, Serialize};
@@ -34,9 +35,36 @@ pub struct EffectView {
     /// The rehearsed request.
     pub request: Option<Request>,
     pub approved_by: Vec<String>,
+    /// Set where it is more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals_needed: Option<u8>,
     pub grant_expires: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing_grant: Option<String>,
     /// What else its last run tried to write, and what became of that.
     pub traffic: Vec<Passage>,
+    /// Whether `effect.screenshot` has a picture of how it ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_screenshot: bool,
+    /// For the approver.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Set when the effect's `check` confirmed it after the send had left doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled: Option<Settlement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Finding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Settlement {
+    pub was: Outcome,
+    /// The answer to the check's last `http` step.
+    pub reading: Option<Answer>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -60,12 +88,14 @@ impl From<Response> for Answer {
 /// The text if it is JSON. There a line break can only be white space, and a message must stay on one line.
 fn one_line(text: &str) -> Option<Box<RawValue>> {
     let json = serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).ok()?;
+    // Callers' parsers give up on deeper nesting, and would lose the whole answer.
+    Document::fits_depth(json.get()).then_some(())?;
     RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
-    /// Oldest first, without `response`, `request` and `traffic`.
+    /// Oldest first, and of their content only the purpose.
     pub effects: Vec<EffectView>,
     /// Pass it as `before` for the earlier ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,41 +108,85 @@ impl Ledger {
             self.try_claim(id)?;
         }
         let effect = self.effect(id)?;
-        let rehearsal: Option<Rehearsal> = effect.rehearsed.map(|it| self.content(id, it.record)).transpose()?;
-        let report = self.report(id, &effect)?;
-        let (purpose, request, rehearsed) = match rehearsal {
-            Some(Rehearsal { purpose, request, traffic, .. }) => (purpose, Some(request), traffic),
-            None => (self.spec(id)?.purpose, None, Vec::new()),
-        };
+        let mut view = self.summary(id, &effect)?;
+        if effect.erased.is_none() {
+            view.warnings = self.warnings(id)?;
+            self.add_content(&mut view, &effect)?;
+        }
+        Ok(view)
+    }
+
+    fn summary(&self, id: &EffectId, effect: &Effect) -> Result<EffectView> {
+        let erased = effect.erased.is_some();
         Ok(EffectView {
             id: id.clone(),
             state: effect.stage(),
             outcome: effect.outcome(),
             receipt: effect.ending.as_ref().map(|ending| ending.receipt),
-            response: report.response.map(Answer::from),
-            result: report.result.as_deref().and_then(one_line),
-            error: report.error,
-            purpose,
+            response: None,
+            result: None,
+            error: None,
+            purpose: if erased { String::new() } else { self.spec(id)?.purpose },
+            asked_by: effect.asked_by.clone(),
             updated: effect.updated,
-            request,
+            request: None,
             approved_by: effect.grants.iter().map(|grant| grant.approver.clone()).collect(),
+            approvals_needed: effect.rehearsed.map(|it| it.needs).filter(|needs| *needs > 1),
             grant_expires: effect.grants.iter().map(|grant| grant.expires).min(),
-            traffic: if effect.ending.is_some() { report.traffic } else { rehearsed },
-            asked_by: effect.asked_by,
+            standing_grant: effect.lease.as_ref().and_then(|lease| lease.standing.clone()),
+            traffic: Vec::new(),
+            has_screenshot: false,
+            warnings: Vec::new(),
+            settled: None,
+            finding: effect.finding.clone(),
+            finding_reason: None,
+            erased,
         })
     }
 
-    fn report(&self, id: &EffectId, effect: &Effect) -> Result<Report> {
-        let Some(ending) = &effect.ending else { return Ok(Report::default()) };
-        let Some(approver) = &ending.denied_by else { return self.content(id, ending.receipt) };
+    fn add_content(&self, view: &mut EffectView, effect: &Effect) -> Result<()> {
+        let id = &view.id;
+        if let Some(rehearsed) = effect.rehearsed {
+            let Rehearsal { request, traffic, .. } = self.content(id, rehearsed.record)?;
+            (view.request, view.traffic) = (Some(request), traffic);
+        }
+        view.finding_reason = effect.finding.as_ref().map(|finding| self.reason(id, finding.record)).transpose()?;
+        let Some(ending) = &effect.ending else { return Ok(()) };
+        if let Some(approver) = &ending.denied_by {
+            let message = format!("{approver} denied it: {}", text::quote(&self.reason(id, ending.receipt)?));
+            view.error = Some(Error::new("denied", message, "A changed effect needs a new id."));
+            return Ok(());
+        }
         let payloads = self.payloads(&Subject::Effect(id.clone()), ending.receipt)?;
+        let mut report: Report = payloads.first().map(Payload::decode).transpose()?.unwrap_or_default();
+        view.has_screenshot = payloads.len() > 1;
+        if let Some((was, receipt)) = ending.before_check {
+            view.settled = Some(Settlement { was, reading: report.response.map(Answer::from) });
+            report = Report { error: None, ..self.content(id, receipt)? };
+        }
+        (view.response, view.result) = (report.response.map(Answer::from), report.result.as_deref().and_then(one_line));
+        (view.error, view.traffic) = (report.error, report.traffic);
+        Ok(())
+    }
+
+    /// The reason in a text that an approver signed.
+    fn reason(&self, id: &EffectId, record: RecordId) -> Result<String> {
+        let payloads = self.payloads(&Subject::Effect(id.clone()), record)?;
         let signed = payloads.first().map(|text| statement::as_signed(text.content())).transpose()?;
-        let reason = signed.as_deref().and_then(statement::reason).unwrap_or_default();
-        let message = format!("{approver} denied it: {}", text::quote(&reason));
-        Ok(Report {
-            error: Some(Error::new("denied", message, "A changed effect needs a new id.")),
-            ..Report::default()
-        })
+        Ok(signed.as_deref().and_then(statement::reason).unwrap_or_default())
+    }
+
+    /// The pictures of an effect's latest rehearsal, or of how its latest attempt ended.
+    pub fn screenshots(&self, id: &EffectId) -> Result<Vec<Vec<u8>>> {
+        let effect = self.effect(id)?;
+        let ended = effect.ending.filter(|ending| ending.denied_by.is_none()).map(|ending| ending.receipt);
+        let mut pictures = Vec::new();
+        for record in effect.rehearsed.map(|it| it.record).into_iter().chain(ended) {
+            pictures.extend(
+                self.payloads(&Subject::Effect(id.clone()), record)?.iter().skip(1).map(|it| it.content().to_vec()),
+            );
+        }
+        Ok(pictures)
     }
 
     /// The newest `limit` effects that were first prepared before `before`. It reads the log backwards, only that far.
@@ -131,14 +205,15 @@ impl Ledger {
             let (Subject::Effect(id), None) = (&frame.stored.record.subject, frame.stored.record.prev) else {
                 continue;
             };
-            if state.is_some() && Some(self.effect(id)?.stage()) != state {
+            let effect = self.effect(id)?;
+            if state.is_some_and(|state| state != effect.stage()) {
                 continue;
             }
             if listing.effects.len() == limit {
                 listing.earlier = listing.effects.last().map(|last| last.id.clone());
                 break;
             }
-            listing.effects.push(EffectView { response: None, request: None, traffic: Vec::new(), ..self.show(id)? });
+            listing.effects.push(self.summary(id, &effect)?);
         }
         listing.effects.reverse();
         Ok(listing)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sendonce_core::content::follow_ups_for;
-use sendonce_core::evidence::{Fate, Report, Response};
+use sendonce_core::evidence::{Fate, Rehearsal, Report, Response};
 use sendonce_core::expect::Findings;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
@@ -15,12 +15,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::rehearse::{CALM_AFTER_FETCH, LONGEST_SETTLING, no_write};
 use super::session::{patience, split};
+use super::stages::Stages;
 use super::watch::Watch;
 use super::write::Sent;
-use super::{Session, Web, Write};
+use super::{Session, Web, Write, check};
 
 pub async fn commit(web: &Web, job: &Job, attempt: &Attempt) -> Ending {
-    let session = match Session::new(web, &job.ledger, &job.spec.steps) {
+    if let Err(ending) = check::beforehand(web, job).await {
+        return ending;
+    }
+    let session = match Session::for_job(web, job) {
         Ok(session) => session,
         Err(error) => return error.into(),
     };
@@ -32,12 +36,18 @@ pub async fn commit(web: &Web, job: &Job, attempt: &Attempt) -> Ending {
 async fn run(session: &Session, Job { spec, files, cancel, .. }: &Job, attempt: &Attempt) -> Result<Ending> {
     let (before, last, after) = split(&spec.steps)?;
     let approach = async {
-        session.lead_up(before, files).await?;
+        let Rehearsal { stages, vary, .. } = attempt.rehearsal();
+        *session.filter.stages() = Stages::only(stages.clone(), vary.clone());
+        session.approach(before, spec.login.as_ref(), files).await?;
+        session.read_shows(spec).await?;
         let watch = session.stopping_writes(Watch::start(session, spec.expect.as_ref(), last)).await?;
         let write = await_signed(session, attempt, last, files, patience(after)).await;
         Ok::<_, Error>((watch, write.map_err(|error| error.at(format!("step {}", before.len() + 1)))?))
     };
     let (watch, write) = cancel.run_until_cancelled(approach).await.ok_or_else(cancelled)??;
+    if let Some(missing) = session.filter.stages().missing() {
+        return Err(missing);
+    }
     Release { session, attempt, cancel }.send(write, watch, after).await
 }
 
@@ -94,7 +104,9 @@ async fn await_signed(
         Err(performed) => Err(match (changed, performed) {
             (Some(difference), _) => difference.into(),
             (None, Err(error)) => session.blame(error),
-            (None, Ok(_)) => session.filter.take_refusal().unwrap_or_else(no_write),
+            (None, Ok(_)) => {
+                session.filter.stages().change().or_else(|| session.filter.take_refusal()).unwrap_or_else(no_write)
+            }
         }),
     }
 }

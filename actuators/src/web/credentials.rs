@@ -14,7 +14,11 @@ const MOST_REMEMBERED: usize = 4096;
 
 impl Web {
     /// Replaces each such value with a name that only the same value gets.
-    pub fn withhold_credentials(&self, steps: &mut [Step], ledger: &Ledger) -> Result<()> {
+    pub fn withhold_credentials<'a>(
+        &self,
+        steps: impl IntoIterator<Item = &'a mut Step>,
+        ledger: &Ledger,
+    ) -> Result<()> {
         for step in steps {
             let Step::Http(step) = step else { continue };
             for (header, template) in &mut step.headers {
@@ -39,10 +43,9 @@ impl Web {
     }
 
     /// The credentials that were withheld from these steps.
-    pub(super) fn credentials_for(&self, steps: &[Step]) -> Result<Vec<Secrets>> {
-        let headers = steps
-            .iter()
-            .filter_map(|step| if let Step::Http(step) = step { Some(step.headers.values()) } else { None });
+    pub(super) fn credentials_for<'a>(&self, steps: impl Iterator<Item = &'a Step>) -> Result<Vec<Secrets>> {
+        let headers =
+            steps.filter_map(|step| if let Step::Http(step) = step { Some(step.headers.values()) } else { None });
         let names = headers.flatten().flat_map(Template::secrets).filter(|name| name.starts_with(PREFIX));
         let forgotten = || {
             let hint = "Use `sendonce run` with the effect's file, or name the value as ${secret:NAME}.";

@@ -7,13 +7,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::ACCESS_CONTROL_REQUEST_METHOD;
 use http::{Method, Response, StatusCode};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sendonce_core::address::Reach;
 use sendonce_core::capability::{Capability, Scope};
 use sendonce_core::capture::{Author, capture};
 use sendonce_core::evidence::{Fate, Passage};
 use sendonce_core::policy::{Decision, Ruling};
-use sendonce_core::request::Request;
+use sendonce_core::request::{Field, Request};
+use sendonce_core::template::TOTP;
 use sendonce_core::{Error, Result, text};
 use sendonce_ledger::Ledger;
 use tokio::sync::{mpsc, oneshot};
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Means;
+use super::stages::Stages;
 use super::write::Write;
 use crate::gate::{Judge, refusal};
 use crate::upstream::{Body, Outgoing};
@@ -34,6 +36,9 @@ pub struct Filter {
     pub means: Means,
     writes: mpsc::Sender<Write>,
     seen: Mutex<Seen>,
+    stages: Mutex<Stages>,
+    /// What the site showed, which goes with every write.
+    shown: Mutex<Vec<Field>>,
 }
 
 struct Seen {
@@ -50,7 +55,10 @@ impl Filter {
     pub fn new(ledger: Ledger, means: Means) -> (Arc<Self>, mpsc::Receiver<Write>) {
         let (writes, received) = mpsc::channel(MOST_WAITING);
         let seen = Seen { passages: Vec::new(), refusal: None, dead_end: None, reading: 0, last: Instant::now() };
-        (Self { ledger, means, writes, seen: seen.into() }.into(), received)
+        (
+            Self { ledger, means, writes, seen: seen.into(), stages: Mutex::default(), shown: Mutex::default() }.into(),
+            received,
+        )
     }
 
     pub async fn handle(
@@ -60,19 +68,30 @@ impl Filter {
         gone: CancellationToken,
     ) -> Result<Response<Body>> {
         self.touch();
-        let (request, ruling) = self.rule(&outgoing, author)?;
-        if ruling.decision != Decision::Read {
+        let (mut request, ruling) = self.rule(&outgoing, author)?;
+        if ruling.decision > Decision::Stage {
+            request.fields.splice(..0, self.shown.lock().clone());
             let (reply, replied) = oneshot::channel();
             let write = Write { outgoing, request, ruling, author, gone, reply, filter: self.clone() };
             let _ = self.writes.send(write).await;
             return replied.await.unwrap_or_else(|_| Err(super::write::stopped("no step was waiting for it")));
         }
-        if !outgoing.method.is_safe() {
+        if ruling.decision == Decision::Stage {
+            let admitted = self.stages().admit(&request);
+            self.note(&ruling.capability, if admitted.is_ok() { Fate::Staged } else { Fate::Stopped }, "");
+            admitted?;
+        } else if !outgoing.method.is_safe() {
             self.note(&ruling.capability, Fate::Read, "");
         }
         if author == Author::Step {
             outgoing.accept_decodable();
-            return Ok(self.means.upstream.fetch(outgoing, ruling.reach).await?.into_response());
+            let lost = |error: Error| match &*error.code {
+                "answer_lost" => {
+                    Error::new("read_failed", error.message, "It was only a read. Run it again.").retryable()
+                }
+                _ => error,
+            };
+            return Ok(self.means.upstream.fetch(outgoing, ruling.reach).await.map_err(lost)?.into_response());
         }
         let _reading = Reading::start(self);
         self.means.upstream.read(outgoing, ruling.reach).await
@@ -82,8 +101,15 @@ impl Filter {
     fn rule(&self, outgoing: &Outgoing, author: Author) -> Result<(Request, Ruling)> {
         let Outgoing { method, url, headers, body } = outgoing;
         let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let request =
+        let mut request =
             capture(method.as_str(), url, pairs, body, author).redacted(|text| self.means.secrets.redact(text));
+        // A one-time code is new in each run, and stands for its secret.
+        for value in request.fields.iter_mut().filter_map(|field| field.value.as_mut()) {
+            let code = value.trim_matches('"').to_owned();
+            if let Some(name) = self.means.secrets.behind_code(&code).next() {
+                *value = value.replace(&code, &format!("${{{TOTP}{name}}}"));
+            }
+        }
         let policy = &self.ledger.shared()?.policy;
         let mut ruling = policy.decide_for(&request, author == Author::Client && is_subresource(outgoing))?;
         let announced = headers.get(ACCESS_CONTROL_REQUEST_METHOD).and_then(|method| method.to_str().ok());
@@ -136,6 +162,14 @@ impl Filter {
             .iter()
             .rfind(|passage| passage.detail == why)
             .map(|passage| passage.capability.clone())
+    }
+
+    pub fn stages(&self) -> MutexGuard<'_, Stages> {
+        self.stages.lock()
+    }
+
+    pub(super) fn attach(&self, shown: Vec<Field>) {
+        *self.shown.lock() = shown;
     }
 
     pub fn take_passages(&self) -> Vec<Passage> {

@@ -18,7 +18,7 @@ pub fn outgoing(step: &HttpStep, secrets: &Secrets) -> Result<Outgoing> {
     let destination = parse_url(&step.url.expand(|_| Ok("secret".into()))?)?;
     let secret = |name: &str| secrets.value(name, &destination);
     let reveal = |template| secrets.reveal(template, &destination);
-    let mut url = parse_url(&step.url.expand(|name| Ok(utf8_percent_encode(secret(name)?, ESCAPED).to_string()))?)?;
+    let mut url = parse_url(&step.url.expand(|name| Ok(utf8_percent_encode(&secret(name)?, ESCAPED).to_string()))?)?;
     url.set_fragment(None);
 
     let (kind, body) = if let Some(json) = &step.json {
@@ -40,7 +40,7 @@ pub fn outgoing(step: &HttpStep, secrets: &Secrets) -> Result<Outgoing> {
     let unusable = |what: &str| Error::new("bad_effect", format!("{what} cannot be sent"), "Check it for line breaks.");
     let mut headers = HeaderMap::new();
     for (name, value) in &step.headers {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(reveal(value)?).ok());
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(reveal(value)?.as_bytes()).ok());
         let (name, value) = header.ok_or_else(|| unusable(&format!("the header {name}")))?;
         headers.append(name, value);
     }

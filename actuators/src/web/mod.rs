@@ -3,12 +3,17 @@
 //! Every request meets a [`Filter`], which passes reads and hands each write to whoever runs the steps. A rehearsal lets
 //! them all drop; a commit sends the one that was signed.
 
+mod approach;
+mod by_hand;
+mod check;
 mod commit;
 mod credentials;
 mod filter;
 mod http_step;
+mod profile;
 mod rehearse;
 mod session;
+mod stages;
 mod watch;
 mod write;
 
@@ -21,7 +26,7 @@ use parking_lot::Mutex;
 use sendonce_core::Result;
 use sendonce_core::rules::Shared;
 use sendonce_core::step::Step;
-use sendonce_ledger::{Actuator, Attempt, Ending, Job, Rehearsed};
+use sendonce_ledger::{Actuator, Attempt, Ending, Job, Reading, Rehearsed};
 
 pub use self::commit::{Release, ending};
 pub use self::filter::Filter;
@@ -77,6 +82,10 @@ impl Web {
         Self(self.0.clone(), variation)
     }
 
+    fn unwitnessed(&self) -> Self {
+        self.with(Variation { witness: None, ..self.1.clone() })
+    }
+
     pub fn means(&self, shared: &Shared) -> Result<Means> {
         let mut cached = self.0.means.lock();
         if let Some((_, means)) = cached.as_ref().filter(|(version, _)| *version == shared.version) {
@@ -115,5 +124,9 @@ impl Actuator for Web {
 
     fn commit<'a>(&'a self, job: &'a Job, attempt: &'a Attempt) -> BoxFuture<'a, Ending> {
         commit::commit(self, job, attempt).boxed()
+    }
+
+    fn check<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Option<Reading>> {
+        check::afterwards(self, job).boxed()
     }
 }

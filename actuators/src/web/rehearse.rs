@@ -5,14 +5,14 @@ use std::time::Duration;
 use sendonce_core::capability::{Capability, Fit, Pattern, Scope};
 use sendonce_core::evidence::Rehearsal;
 use sendonce_core::request::Request;
-use sendonce_core::spec::Spec;
+use sendonce_core::spec::{AUTO, Spec};
 use sendonce_core::step::Step;
-use sendonce_core::{Error, Result};
+use sendonce_core::{Error, Result, vary};
 use sendonce_ledger::{Ending, Job, Rehearsed, cancelled};
 use tokio::sync::watch;
 
 use super::session::{patience, split};
-use super::{Session, Web};
+use super::{Session, Web, check};
 
 /// A script may start a second write a while after its first. A form that navigates leaves no page to do so.
 pub const CALM_AFTER_FETCH: Duration = Duration::from_millis(500);
@@ -27,7 +27,17 @@ pub struct Captured {
 }
 
 pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
-    let session = Session::new(web, &job.ledger, &job.spec.steps)?;
+    check::beforehand(web, job).await?;
+    if !job.spec.varies_automatically() {
+        return once(web, job).await;
+    }
+    let first = once(&web.unwitnessed(), job).await?;
+    let Rehearsed { rehearsal, screenshots } = once(web, job).await?;
+    Ok(Rehearsed { rehearsal: vary::between(first.rehearsal, rehearsal, &job.spec.typed())?, screenshots })
+}
+
+async fn once(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
+    let session = Session::for_job(web, job)?;
     match job.cancel.run_until_cancelled(capture(&session, job)).await.unwrap_or_else(|| Err(cancelled())) {
         Ok(rehearsal) => Ok(Rehearsed { rehearsal, screenshots: session.take_screenshots() }),
         Err(error) => Err(session.conclude(error.into()).await),
@@ -36,7 +46,8 @@ pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
 
 async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Rehearsal> {
     let (before, last, after) = split(&spec.steps)?;
-    session.lead_up(before, files).await?;
+    session.approach(before, spec.login.as_ref(), files).await?;
+    session.read_shows(spec).await?;
     // What earlier steps set going must be over, or it would count as the last one's.
     let settle = async {
         tokio::join!(session.quiet(Duration::from_millis(50), Duration::from_secs(1)), session.take_screenshot())
@@ -45,12 +56,14 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     session.filter.take_refusal();
 
     let mut writes = Vec::<Captured>::new();
+    let mut stages = None;
     let (found, mut calm) = watch::channel(None);
     let collect = async {
         loop {
             let write = session.write().await;
             let captured = Captured { request: write.request.clone(), capability: write.ruling.capability.clone() };
             if competes(spec, &captured) {
+                stages.get_or_insert_with(|| session.filter.stages().passed.clone());
                 found.send_replace(Some(if write.is_navigation() { CALM_AFTER_NAVIGATION } else { CALM_AFTER_FETCH }));
             }
             let is_new = writes.iter().all(|known| known.request.difference(&captured.request, &spec.vary).is_some());
@@ -82,14 +95,22 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     let mut traffic = session.filter.take_passages();
     traffic.retain(|passage| passage.capability != own || passage.detail != REHEARSED);
     let follow_ups = follow_ups(spec, &capability)?;
-    Ok(Rehearsal { vary: spec.vary.clone(), follow_ups, traffic, ..Rehearsal::new(spec.purpose.clone(), request) })
+    let vary = spec.vary.iter().filter(|name| *name != AUTO).cloned().collect();
+    Ok(Rehearsal {
+        vary,
+        stages: stages.unwrap_or_default(),
+        follow_ups,
+        traffic,
+        ..Rehearsal::new(spec.purpose.clone(), request)
+    })
 }
 
 const REHEARSED: &str = "in rehearsal";
 
 /// Whether `send`, if there is one, picks this write.
 pub fn competes(spec: &Spec, write: &Captured) -> bool {
-    spec.send.as_ref().is_none_or(|pattern| pattern.matches(&write.capability, Fit::Exact))
+    let all = || write.request.all_capabilities().unwrap_or_default();
+    spec.send.as_ref().is_none_or(|pattern| all().iter().any(|capability| pattern.matches(capability, Fit::Exact)))
 }
 
 pub fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Result<Captured> {

@@ -4,16 +4,19 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sendonce_core::capability::parse_url;
 use sendonce_core::capture::Author;
 use sendonce_core::evidence::Response;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
 use sendonce_core::step::{HttpStep, Step};
+use sendonce_core::template::{TOTP, Template};
 use sendonce_core::{Error, Result};
-use sendonce_ledger::{Ending, Ledger};
+use sendonce_ledger::{Ending, Job, Ledger};
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::profile::Profile;
 use super::write::recorded;
 use super::{Filter, Web, Write, http_step};
 use crate::browser::{Context, Performed};
@@ -30,11 +33,25 @@ pub struct Session {
     pub filter: Arc<Filter>,
     writes: tokio::sync::Mutex<mpsc::Receiver<Write>>,
     page: OnceCell<(Gate, Context)>,
+    profile: Option<Profile>,
     screenshots: parking_lot::Mutex<Vec<Vec<u8>>>,
 }
 
 impl Session {
     pub fn new(web: &Web, ledger: &Ledger, steps: &[Step]) -> Result<Self> {
+        Self::start(web, ledger, steps.iter(), None)
+    }
+
+    pub(super) fn for_job(web: &Web, Job { ledger, spec, .. }: &Job) -> Result<Self> {
+        Self::start(web, ledger, spec.all_steps(), spec.profile.as_deref())
+    }
+
+    fn start<'a>(
+        web: &Web,
+        ledger: &Ledger,
+        steps: impl Iterator<Item = &'a Step>,
+        profile: Option<&str>,
+    ) -> Result<Self> {
         let mut means = web.means(&*ledger.shared()?)?;
         for credential in web.credentials_for(steps)? {
             Arc::make_mut(&mut means.secrets).extend(credential);
@@ -45,6 +62,7 @@ impl Session {
             filter,
             writes: writes.into(),
             page: OnceCell::new(),
+            profile: profile.map(|name| Profile::named(ledger.dir(), name)).transpose()?,
             screenshots: Default::default(),
         })
     }
@@ -52,6 +70,10 @@ impl Session {
     /// The page, if a step has needed one.
     pub fn page(&self) -> Option<&Context> {
         self.page.get().map(|(_, context)| context)
+    }
+
+    pub(super) fn has_browser(&self) -> bool {
+        self.web.0.chromium.try_lock().map_or(true, |running| running.as_ref().is_some_and(|it| it.browser.is_alive()))
     }
 
     pub async fn open_page(&self) -> Result<&Context> {
@@ -64,6 +86,9 @@ impl Session {
                 .browser
                 .context_with(gate.address(), means.secrets.clone(), self.web.1.options.clone())
                 .await?;
+            if let Some(profile) = &self.profile {
+                profile.load(&context).await?;
+            }
             Ok::<_, Error>((gate, context))
         };
         Ok(&self.page.get_or_try_init(open).await?.1)
@@ -78,14 +103,21 @@ impl Session {
     pub async fn perform(&self, step: &Step, files: &Files) -> Result<Performed> {
         self.show_witness(Some(step)).await;
         let page = match step {
-            Step::Http(step) => return self.request(step).await.and_then(accepted).map(|()| Performed::default()),
+            Step::Http(step) => {
+                return self.request(step).await.and_then(|it| accepted(&it)).map(|()| Performed::default());
+            }
             Step::Wait { ms: Some(ms), target: None } => {
                 tokio::time::sleep(Duration::from_millis(ms.0.into())).await;
                 return Ok(Performed::default());
             }
+            // Leaving the page would cut off what the last step set going, such as a login.
+            Step::Open { .. } => {
+                self.quiet(Duration::from_millis(30), Duration::from_secs(3)).await;
+                self.open_page().await?
+            }
             _ => self.open_page().await?,
         };
-        let performed = page.perform(step, files).await;
+        let performed = page.perform(self.with_codes(step, page).await?.as_ref().unwrap_or(step), files).await;
         self.filter.touch();
         if (performed.is_err() || matches!(step, Step::Open { .. }))
             && let Some(error) = self.filter.dead_end(&page.url().await.unwrap_or_default())
@@ -111,13 +143,26 @@ impl Session {
 
     /// Runs steps that may not write, numbered from 1.
     pub async fn lead_up(&self, steps: &[Step], files: &Files) -> Result<()> {
-        let run = async {
-            for (step, number) in steps.iter().zip(1..) {
-                self.perform(step, files).await.map_err(|error| self.blame(error).at(format!("step {number}")))?;
-            }
-            Ok(())
-        };
-        self.stopping_writes(run).await
+        self.approach(steps, None, files).await
+    }
+
+    pub(super) async fn save_profile(&self) -> Result<()> {
+        match self.profile.as_ref().zip(self.page()) {
+            Some((profile, page)) => profile.save(page).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A one-time code goes into any field, since sites do not ask for it in a password field.
+    async fn with_codes(&self, step: &Step, page: &Context) -> Result<Option<Step>> {
+        let Step::Fill { target, value } = step else { return Ok(None) };
+        if !value.has_secret() || !value.secrets().all(|name| name.starts_with(TOTP)) {
+            return Ok(None);
+        }
+        // The field is waited for first, so that the page is the one that asks and the code is fresh.
+        page.perform(&Step::Wait { ms: None, target: Some(target.clone()) }, &Files::new()).await?;
+        let code = self.filter.means.secrets.reveal(value, &parse_url(&page.url().await?)?)?;
+        Ok(Some(Step::Fill { target: target.clone(), value: Template::literal(code) }))
     }
 
     pub async fn stopping_writes<T>(&self, work: impl Future<Output = T>) -> T {
@@ -131,10 +176,14 @@ impl Session {
 
     /// A step that fails after a write was stopped most likely needed that write, as with a login.
     pub fn blame(&self, error: Error) -> Error {
+        if let Some(change) = self.filter.stages().change() {
+            return change;
+        }
         let Some(stopped) = self.filter.last_stopped(EARLY) else { return error };
         let rule = sendonce_core::text::shell(&format!("read {stopped}")).into_owned();
-        let hint =
-            format!("If that is no effect, as with a login: sendonce policy add --rule {rule} --key PRIVATE_KEY");
+        let hint = format!(
+            "If that is no effect, as with a login: sendonce policy add --rule {rule} --key PRIVATE_KEY (for a wizard's earlier page, `stage` in place of `read`)"
+        );
         match &*error.code {
             "write_stopped" => Error::new("early_write", format!("{stopped} writes, and only the last step may"), hint),
             _ => Error { message: format!("{}; before that, {stopped} was stopped", error.message), hint, ..error },
@@ -178,6 +227,7 @@ impl Session {
         {
             self.stopping_writes(self.take_screenshot()).await;
         }
+        let _ = self.save_profile().await;
         ending.report.error = ending.report.error.map(|error| self.filter.means.secrets.redact_error(error));
         (ending.report.traffic, ending.screenshots) = (self.filter.take_passages(), self.take_screenshots());
         ending
@@ -186,7 +236,7 @@ impl Session {
 
 pub const EARLY: &str = "not from the last step";
 
-fn accepted(response: Response) -> Result<()> {
+pub(super) fn accepted(response: &Response) -> Result<()> {
     if response.status < 400 {
         return Ok(());
     }

@@ -23,12 +23,14 @@ pub struct Watch<'a> {
     expect: Option<&'a Expect>,
     /// For each condition, whether its target was there before the write.
     was_there: Vec<bool>,
+    /// Whether to wait out `within_ms` on a page that has gone quiet.
+    patient: bool,
 }
 
 impl<'a> Watch<'a> {
     /// Must come before the `last` step: a page does not answer while its navigation is held.
     pub async fn start(session: &'a Session, expect: Option<&'a Expect>, last: &Step) -> Result<Self> {
-        let mut watch = Self { session, expect, was_there: Vec::new() };
+        let mut watch = Self { session, expect, was_there: Vec::new(), patient: true };
         let compares = |condition: &Condition| matches!(condition, Condition::Appears(_) | Condition::Disappears(_));
         if expect.is_some_and(|expect| expect.conditions().any(compares)) && !matches!(last, Step::Open { .. }) {
             session.quiet(Duration::ZERO, Duration::from_secs(1)).await;
@@ -38,6 +40,12 @@ impl<'a> Watch<'a> {
             watch.was_there.push(if let Some(target) = target { !watch.find(target).await?.is_empty() } else { false });
         }
         Ok(watch)
+    }
+
+    /// A check has no before: `appears` means present, and `disappears` absent.
+    pub(super) fn for_check(session: &'a Session, expect: &'a Expect, patient: bool) -> Self {
+        let was_there = expect.conditions().map(|condition| matches!(condition, Condition::Disappears(_))).collect();
+        Self { session, expect: Some(expect), was_there, patient }
     }
 
     /// Runs the steps that only wait and look, and watches meanwhile.
@@ -70,14 +78,15 @@ impl<'a> Watch<'a> {
         }
         let hoped =
             expect.conditions().zip(&findings.holds).map(|(condition, holds)| *holds || condition.needs_a_page());
-        let hopeless =
-            !Findings { expect, holds: hoped.collect() }.met() || response.is_some_and(|it| it.status >= 400);
+        let hopeless = !self.patient
+            || !Findings { expect, holds: hoped.collect() }.met()
+            || response.is_some_and(|it| it.status >= 400);
         let (deadline, mut pause) = (Instant::now() + expect.within(), FIRST_PAUSE);
         let watch = async {
             while expect.conditions().any(Condition::needs_a_page) {
                 let is_last = Instant::now() >= deadline || (hopeless && self.session.is_quiet(CALM_AFTER_REFUSAL));
                 self.look(findings, is_last).await;
-                if findings.met() || is_last {
+                if findings.met() || is_last || !self.session.has_browser() {
                     break;
                 }
                 tokio::time::sleep(pause).await;

@@ -9,13 +9,13 @@ use sendonce_core::effect::Stage;
 use sendonce_core::evidence::Fate;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{MAX_FILE, MAX_UPLOADS, Parameters, Spec};
-use sendonce_core::{Result, text};
+use sendonce_core::{Error, Result, text};
 use sendonce_ledger::{EffectView, Listing};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Context, milliseconds, pair};
 use crate::files;
-use crate::ops::effect::{Commit, List, Prepare, Rehearse, Run, Seal, Show};
+use crate::ops::effect::{Commit, List, Prepare, Rehearse, Run, Screenshot, Seal, Show};
 use crate::output::Present;
 
 #[derive(clap::Subcommand)]
@@ -27,7 +27,14 @@ pub enum Command {
     Rehearse(Rehearse),
     Commit(Commit),
     Seal(Seal),
-    Show(Show),
+    /// Shows an effect: its state, outcome and request.
+    Show {
+        #[command(flatten)]
+        show: Show,
+        /// Save the latest picture of its page as a PNG file.
+        #[arg(long, value_name = "FILE")]
+        screenshot: Option<PathBuf>,
+    },
     List(List),
 }
 
@@ -38,6 +45,12 @@ pub struct RunOptions {
     /// Wait this long for an approver, such as 10m.
     #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
     pub wait: Option<u64>,
+    /// Run it once for each row of a CSV file, with the columns as parameters.
+    #[arg(long, value_name = "ROWS.csv", conflicts_with = "world")]
+    pub each: Option<PathBuf>,
+    /// How many rows to run at once. Use more than one only where the site keeps no draft for each user.
+    #[arg(long, default_value = "1", requires = "each")]
+    pub jobs: std::num::NonZeroUsize,
     /// Replay it in a recorded world, with no live traffic.
     #[arg(long, value_name = "NAME")]
     pub world: Option<String>,
@@ -61,6 +74,9 @@ impl Command {
         }
         let (effect, exit): (_, fn(&EffectView) -> u8) = match self {
             Self::Run(options) => {
+                if let Some(sheet) = &options.each {
+                    return super::each::run(context, &options, sheet).await;
+                }
                 if let Some(exit) = super::desktop::run_procedure(context, &options).await {
                     return exit;
                 }
@@ -77,7 +93,13 @@ impl Command {
                 _ => 0,
             }),
             Self::Seal(seal) => (context.call(seal).await?, |_| 0),
-            Self::Show(show) => (context.call(show).await?, |_| 0),
+            Self::Show { show, screenshot } => {
+                if let Some(path) = screenshot {
+                    let picture = context.call(Screenshot { id: show.id.clone() }).await?;
+                    files::write_bytes(&path, &STANDARD.decode(picture.base64).unwrap_or_default())?;
+                }
+                (context.call(show).await?, |_| 0)
+            }
             Self::List(list) => return Ok(context.output.print(&context.call(list).await?)),
         };
         context.output.print(&effect);
@@ -88,9 +110,14 @@ impl Command {
 impl EffectFile {
     pub fn load(self) -> Result<Run> {
         let source = files::read_text(&self.file, MAX_FILE)?;
-        let parameters: Parameters = self.parameters.into_iter().collect();
-        let spec = Document::parse(&source).and_then(|document| Spec::from_document(&document, &parameters));
-        let spec = spec.map_err(|error| error.at(self.file.display()))?;
+        let place = |error: Error| error.at(self.file.display());
+        self.with(&source, &Document::parse(&source).map_err(place)?, &self.parameters.iter().cloned().collect())
+            .map_err(place)
+    }
+
+    /// The operation for the file's text and these parameters, with the files that it uploads.
+    pub fn with(&self, source: &str, document: &Document, parameters: &Parameters) -> Result<Run> {
+        let spec = Spec::from_document(document, parameters)?;
         let folder = self.file.parent().unwrap_or(Path::new(""));
         // One that is gone is no fault yet: the ledger may have it from an earlier run.
         let present =
@@ -122,7 +149,7 @@ pub fn exit_for(outcome: Outcome) -> u8 {
     }
 }
 
-fn standing(effect: &EffectView) -> String {
+pub fn standing(effect: &EffectView) -> String {
     effect.outcome.map_or_else(|| effect.state.to_string(), |outcome| outcome.to_string())
 }
 
@@ -140,6 +167,17 @@ impl Present for EffectView {
         );
         let stopped = self.traffic.iter().filter(|passage| passage.fate == Fate::Stopped).take(5);
         lines.extend(stopped.map(|passage| format!("  stopped   {} ({})", passage.capability, passage.detail)));
+        lines.extend(self.approvals_needed.iter().map(|needs| format!("  needs     {needs} approvers")));
+        lines.extend(self.standing_grant.iter().map(|name| format!("  under     the standing grant {name}")));
+        lines.extend(self.settled.iter().map(|settled| format!("  check     confirmed it; it was {}", settled.was)));
+        let reason = text::quote(self.finding_reason.as_deref().unwrap_or_default());
+        lines.extend(self.finding.iter().map(|finding| format!("  finding   {finding}: {reason}")));
+        lines.extend(self.erased.then(|| "  content   erased".into()));
+        lines.extend(self.warnings.iter().map(|warning| format!("  warning   {warning}")));
+        lines.extend(
+            (self.has_screenshot && self.error.is_some())
+                .then(|| format!("  picture   sendonce show {id} --screenshot page.png")),
+        );
         lines.extend(self.receipt.iter().map(|receipt| format!("  receipt   {receipt}")));
         lines.extend(match (&self.error, self.state) {
             (Some(error), _) => vec![format!("  cause     {error}"), error.hint.clone()],

@@ -1,12 +1,12 @@
 //! `pack`, `trust`, `verify` and `fsck`.
 
 use std::io::{BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use sendonce_core::Result;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::proof;
 use sendonce_core::verify::{Authority, Demands, EffectReport, Verdict, Verification, verify};
+use sendonce_core::{Error, Result};
 
 use super::{Context, named};
 use crate::files;
@@ -34,6 +34,9 @@ pub struct Verify {
     /// Reject the pack unless every effect has this outcome, such as `confirmed`.
     #[arg(long, value_name = "OUTCOME", value_parser = named::<Outcome>)]
     pub require: Option<Outcome>,
+    /// Reject the pack unless it continues this earlier one, which catches a rewritten history.
+    #[arg(long, value_name = "EARLIER_PACK")]
+    pub extends: Option<PathBuf>,
 }
 
 impl Command {
@@ -73,12 +76,24 @@ impl Verify {
         let trust = |path: &PathBuf| {
             proof::Trust::parse(&files::read(path, files::SMALL)?).map_err(|error| error.at(path.display()))
         };
-        let demands = Demands { trust: self.trust.as_ref().map(trust).transpose()?, require: self.require };
-        let file = files::open(&self.pack)?;
-        let size = file.metadata().map_or(0, |about| about.len()).max(1);
-        let watched = Watched { source: file, read: 0, size, tell: progress("Verifying") };
-        Ok(verify(BufReader::with_capacity(1 << 18, watched), &demands))
+        let mut demands = Demands { trust: self.trust.as_ref().map(trust).transpose()?, ..Demands::default() };
+        if let Some(path) = &self.extends {
+            let earlier = verify(read(path)?, &demands);
+            let cause = earlier.findings.last().map(ToString::to_string).unwrap_or_default();
+            let refused = || {
+                Error::new("bad_pack", format!("{} is rejected: {cause}", path.display()), "Give a pack that verifies.")
+            };
+            demands.extends = Some(earlier.tree.filter(|_| earlier.verdict != Verdict::Rejected).ok_or_else(refused)?);
+        }
+        Ok(verify(read(&self.pack)?, &Demands { require: self.require, ..demands }))
     }
+}
+
+/// A pack's bytes, with word of how far the reading is.
+pub fn read(path: &Path) -> Result<impl Read> {
+    let file = files::open(path)?;
+    let size = file.metadata().map_or(0, |about| about.len()).max(1);
+    Ok(BufReader::with_capacity(1 << 18, Watched { source: file, read: 0, size, tell: progress("Verifying") }))
 }
 
 struct Watched<R, F> {
@@ -120,7 +135,11 @@ fn row(effect: &EffectReport) -> String {
     let authority = match effect.authority {
         Some(Authority::Signed) => format!("signed by {}", effect.approved_by.join(", ")),
         Some(Authority::AllowedByPolicy) => "allowed by policy".into(),
+        Some(Authority::StandingGrant) => "under a standing grant".into(),
         None => "never sent".into(),
     };
-    format!("  {}: {standing}; asked by {}; {authority}", effect.id, effect.asked_by)
+    let mut row = format!("  {}: {standing}; asked by {}; {authority}", effect.id, effect.asked_by);
+    row.extend(effect.before_check.iter().map(|was| format!("; {was} until its check")));
+    row.extend(effect.finding.iter().map(|finding| format!("; {finding}")));
+    row + if effect.erased { "; erased" } else { "" }
 }

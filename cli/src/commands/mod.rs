@@ -7,12 +7,14 @@ mod context;
 mod demo;
 mod desktop;
 mod doctor;
+mod each;
 mod effect;
 mod evidence;
 mod gate;
 mod inbox;
 mod memory;
 mod policy;
+mod profile;
 mod report;
 mod serve;
 mod world;
@@ -69,6 +71,9 @@ pub enum Command {
     Report(report::Command),
     #[command(flatten)]
     Call(call::Command),
+    /// Keeps logins between runs.
+    #[command(subcommand)]
+    Profile(profile::Command),
     /// Checks the set-up, with no effect on the world.
     Doctor,
     /// Tells the whole story on a built-in shop.
@@ -92,6 +97,7 @@ impl Command {
             Self::Inbox(command) => command.run(context).await,
             Self::Report(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
+            Self::Profile(command) => command.run(context).await,
             Self::Doctor => Ok(doctor::run(context).await),
             Self::Demo => demo::run(context).await,
         }

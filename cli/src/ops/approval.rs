@@ -3,69 +3,84 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
+use sendonce_core::Result;
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::policy::Policy;
 use sendonce_core::signature::Proof;
-use sendonce_ledger::EffectView;
+use sendonce_core::statement::Act;
+use sendonce_ledger::{EffectView, Listing};
 use serde::{Deserialize, Serialize};
 
 use super::{entries, operation};
 
-entries!(Statement, Grant, Denial, Deny, ShowPolicy, ChangePolicy);
+entries!(Statement, Grant, ActStatement, SignedAct, ShowPolicy, ChangePolicy);
 
-/// Gives the exact text whose signature approves an effect.
+/// Gives the exact text whose signature approves one effect, or many at once.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
-    pub id: EffectId,
+    pub ids: Vec<EffectId>,
     pub expires_ms: u64,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ToSign {
     pub statement: String,
+    /// Advice that changes with time, and so is not part of what is signed.
+    pub warnings: Vec<String>,
 }
 
-operation!(Statement, "approval.statement", Operators, async |this, call| -> ToSign {
-    Ok(ToSign { statement: call.host.ledger.statement(&this.id, Duration::from_millis(this.expires_ms))? })
+operation!(Statement, "approval.statement", Operators, async |Statement { ids, expires_ms }, call| -> ToSign {
+    let ledger = &call.host.ledger;
+    let statement = ledger.statement(&ids, Duration::from_millis(expires_ms))?;
+    let mut warnings = Vec::new();
+    for id in &ids {
+        warnings.extend(ledger.warnings(id)?.into_iter().map(|warning| format!("{id}: {warning}")));
+    }
+    Ok(ToSign { statement, warnings })
 });
 
-/// A statement's bytes as they were signed, with the signature.
+/// Records a grant for each effect of a signed statement.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Signature {
-    pub id: EffectId,
+pub struct Grant {
+    pub ids: Vec<EffectId>,
+    /// The bytes that were signed.
     pub statement: Vec<u8>,
     pub proof: Proof,
 }
 
-/// Records a grant.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Grant(pub Signature);
-
-operation!(Grant, "approval.grant", Operators, async |Grant(this), call| -> EffectView {
-    call.host.ledger.grant(&this.id, &this.statement, &this.proof)?;
-    call.host.ledger.show(&this.id)
+operation!(Grant, "approval.grant", Operators, async |Grant { ids, statement, proof }, call| -> Listing {
+    call.host.ledger.grant(&ids, &statement, &proof)?;
+    Ok(Listing { effects: ids.iter().map(|id| call.host.ledger.show(id)).collect::<Result<_>>()?, earlier: None })
 });
 
-/// Gives the exact text whose signature denies an effect.
+/// Gives the exact text whose signature denies an effect, erases it, or says whether it happened.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Denial {
+pub struct ActStatement {
+    pub act: Act,
     pub id: EffectId,
     pub reason: String,
 }
 
-operation!(Denial, "approval.denial", Operators, async |this, call| -> ToSign {
-    Ok(ToSign { statement: call.host.ledger.denial(&this.id, &this.reason)? })
+operation!(ActStatement, "approval.act_statement", Operators, async |this, call| -> ToSign {
+    Ok(ToSign { statement: call.host.ledger.act_statement(this.act, &this.id, &this.reason)?, warnings: Vec::new() })
 });
 
-/// Records a denial, which also withdraws any unused grant.
+/// Records a signed denial, erasure or finding.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Deny(pub Signature);
+#[serde(deny_unknown_fields)]
+pub struct SignedAct {
+    pub act: Act,
+    pub id: EffectId,
+    /// The bytes that were signed.
+    pub statement: Vec<u8>,
+    pub proof: Proof,
+}
 
-operation!(Deny, "approval.deny", Operators, async |Deny(this), call| -> EffectView {
-    call.host.ledger.deny(&this.id, &this.statement, &this.proof)?;
+operation!(SignedAct, "approval.act", Operators, async |this, call| -> EffectView {
+    call.host.ledger.act(this.act, &this.id, &this.statement, &this.proof)?;
     call.host.ledger.show(&this.id)
 });
 
@@ -87,15 +102,15 @@ operation!(ShowPolicy, "policy.show", Agents, async |_, call| -> PolicyView {
     Ok(PolicyView { ledger: shared.ledger, version: shared.version, policy: shared.policy.clone() })
 });
 
-/// Replaces the policy. Once there is an approver, that takes one's signature of the change.
+/// Replaces the policy. Once there is an approver, that takes signatures of the change.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChangePolicy {
     pub policy: Policy,
-    pub proof: Option<Proof>,
+    pub proofs: Vec<Proof>,
 }
 
 operation!(ChangePolicy, "policy.change", Operators, async |this, call| -> PolicyView {
-    call.host.ledger.change_policy(&this.policy, this.proof.as_ref())?;
+    call.host.ledger.change_policy(&this.policy, &this.proofs)?;
     ShowPolicy {}.perform(call).await
 });

@@ -15,10 +15,10 @@ use sendonce_ledger::{Actuator, EffectView, Listing, Submission};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{entries, operation};
+use super::{Attachment, entries, operation};
 use crate::host::Call;
 
-entries!(Run, Prepare, Rehearse, Commit, Seal, Show, List);
+entries!(Run, Prepare, Rehearse, Commit, Seal, Show, Screenshot, List);
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -58,7 +58,7 @@ pub async fn run(call: &Call, submission: &Submission, actuator: &dyn Actuator, 
 impl Run {
     pub fn submission(&self, call: &Call) -> Result<Submission> {
         let mut spec = Spec::from_document(&document(&self.effect)?, &parameters(self.params.as_deref())?)?;
-        call.host.web.withhold_credentials(&mut spec.steps, &call.host.ledger)?;
+        call.host.web.withhold_credentials(spec.all_steps_mut(), &call.host.ledger)?;
         let files = call.files(spec.uploads(), &self.files)?;
         Ok(Submission { spec, files, asked_by: call.caller.clone() })
     }
@@ -177,6 +177,19 @@ pub struct Show {
 }
 
 operation!(Show, "effect.show", Agents, async |Show { id }, call| -> EffectView { call.host.ledger.show(&id) });
+
+/// Gives the latest picture of an effect's page: before its write, or where it ended without success.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Screenshot {
+    pub id: EffectId,
+}
+
+operation!(Screenshot, "effect.screenshot", Agents, async |Screenshot { id }, call| -> Attachment {
+    let none =
+        || Error::new("no_screenshot", format!("{id} has no picture"), "Only effects with browser steps have one.");
+    Ok(Attachment::new("image/png", &call.host.ledger.screenshots(&id)?.pop().ok_or_else(none)?))
+});
 
 /// Lists the newest effects, oldest first.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]

@@ -10,10 +10,13 @@ pub mod surface;
 pub mod table;
 pub mod world;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use sendonce_core::Result;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::host::Call;
 
@@ -33,6 +36,26 @@ pub enum Audience {
     Agents,
     /// Only for commands that can open the ledger's folder themselves.
     Operators,
+}
+
+/// Bytes in an answer. MCP shows a picture as one, and the SDKs check the digest.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Attachment {
+    pub mime: String,
+    pub size: usize,
+    pub sha256: String,
+    pub base64: String,
+}
+
+impl Attachment {
+    pub fn new(mime: &str, bytes: &[u8]) -> Self {
+        Self {
+            mime: mime.into(),
+            size: bytes.len(),
+            sha256: hex::encode(Sha256::digest(bytes)),
+            base64: STANDARD.encode(bytes),
+        }
+    }
 }
 
 /// Makes a type an [`Operation`]: `operation!(Show, "effect.show", Agents, async |this, call| -> EffectView { … })`.

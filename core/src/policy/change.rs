@@ -1,5 +1,6 @@
 //! Adding to a policy and taking from it.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use super::Policy;
@@ -19,6 +20,10 @@ impl Policy {
         extend(&mut next.origins, &more.origins);
         extend(&mut next.approvers, &more.approvers);
         extend(&mut next.certificates, &more.certificates);
+        extend(&mut next.quorums, &more.quorums);
+        extend(&mut next.limits, &more.limits);
+        next.standing.retain(|old| more.standing(&old.name).is_none());
+        extend(&mut next.standing, &more.standing);
         for rule in &more.rules {
             let hides = |old: &super::Rule| !more.rules.contains(old) && old.pattern.covers(&rule.pattern);
             next.rules.retain(|old| old != rule);
@@ -33,7 +38,23 @@ impl Policy {
                 return Err(Error::new("bad_approver", message, "Give each approver a key of their own."));
             }
         }
-        Ok(next)
+        next.workable()
+    }
+
+    /// Refuses a policy that nobody could change again.
+    pub fn workable(self) -> Result<Self> {
+        let names: BTreeSet<_> = self.approvers.iter().map(|approver| &approver.name).collect();
+        if let Some(limit) = self.limits.iter().find(|limit| !names.contains(&limit.approver)) {
+            return Err(absent(format!("approver {}", limit.approver)));
+        }
+        let (unlimited, needed) =
+            (names.iter().filter(|name| !self.is_limited(name)).count(), self.needs_for_a_change());
+        if unlimited < needed {
+            let message =
+                format!("changing this policy would take {needed} approvers without limits, and it has {unlimited}");
+            return Err(Error::new("bad_policy", message, "Add approvers, or lower the quorum."));
+        }
+        Ok(self)
     }
 
     /// An approver with an empty key stands for all of that person's keys, and a secret with no origin for all of its own.
@@ -53,6 +74,15 @@ impl Policy {
         for certificate in &less.certificates {
             take(&mut next.certificates, "that certificate", |old| old == certificate)?;
         }
+        for quorum in &less.quorums {
+            take(&mut next.quorums, &quorum.pattern, |old| old == quorum)?;
+        }
+        for limit in &less.limits {
+            take(&mut next.limits, &limit.pattern, |old| old == limit)?;
+        }
+        for standing in &less.standing {
+            take(&mut next.standing, &standing.name, |old| old.name == standing.name)?;
+        }
         for gone in &less.approvers {
             take(&mut next.approvers, &gone.name, |old| old == gone || (gone.key.is_empty() && old.name == gone.name))?;
         }
@@ -62,7 +92,8 @@ impl Policy {
             kept.retain(|origin| !origins.is_empty() && !origins.contains(origin));
         }
         next.secrets.retain(|_, origins| !origins.is_empty());
-        Ok(next)
+        next.limits.retain(|limit| next.approvers.iter().any(|approver| approver.name == limit.approver));
+        next.workable()
     }
 
     /// One line for each part, as statements and `policy show` give them.
@@ -76,7 +107,18 @@ impl Policy {
         });
         let certificates =
             self.certificates.iter().map(|pem| format!("ca sha256:{}", hex::encode(sha2::Sha256::digest(pem))));
-        let lines = origins.chain(rules).chain(approvers).chain(secrets).chain(certificates);
+        let quorums = self.quorums.iter().map(|quorum| format!("quorum {} {}", quorum.needs, quorum.pattern));
+        let limits =
+            self.limits.iter().map(|limit| format!("limit {} to {}", text::word(&limit.approver), limit.pattern));
+        let standing = self.standing.iter().map(|standing| format!("standing {standing}"));
+        let lines = origins
+            .chain(rules)
+            .chain(approvers)
+            .chain(quorums)
+            .chain(limits)
+            .chain(standing)
+            .chain(secrets)
+            .chain(certificates);
         lines.map(|line| text::visible(&line).into_owned()).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! The policy: ordered rules, then defaults.
 
+mod authority;
 mod change;
 mod parts;
 
@@ -9,11 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use self::authority::{Amount, Draw, Limit, Quorum, Standing, Used};
 pub use self::parts::{Approver, Decision, Origin, Rule};
 use crate::address::{Reach, is_private};
 use crate::capability::{Capability, Fit, Scope};
 use crate::request::Request;
-use crate::{Error, Result};
+use crate::{Error, Result, graphql};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Policy {
@@ -24,6 +26,12 @@ pub struct Policy {
     pub secrets: BTreeMap<String, BTreeSet<String>>,
     /// Extra certificate authorities, in PEM.
     pub certificates: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quorums: Vec<Quorum>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<Limit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standing: Vec<Standing>,
 }
 
 /// A decision, and what it rests on.
@@ -48,25 +56,45 @@ impl Policy {
             let reach = if one.reach == other.reach { one.reach } else { Reach::PublicOnly };
             Ruling { reach, ..if other.decision > one.decision { other } else { one } }
         };
-        let rule = |capability| self.rule_on(capability, subresource);
-        Ok(others.into_iter().map(rule).fold(rule(first), stricter))
+        let carries_graphql = others.iter().any(|other| other.namespace == "graphql");
+        let rule = |other: Capability| {
+            let carrier = (other.namespace == "graphql").then_some(&first);
+            self.rule_carried(other, carrier, subresource)
+        };
+        // A GraphQL request is judged by what it asks, and not as the POST that carries it.
+        let own = (!carries_graphql).then(|| first.clone());
+        Ok(own.into_iter().chain(others).map(rule).reduce(stricter).expect("there is a capability, carried or its own"))
     }
 
     pub fn rule_on(&self, capability: Capability, subresource: bool) -> Ruling {
+        self.rule_carried(capability, None, subresource)
+    }
+
+    fn rule_carried(&self, capability: Capability, carrier: Option<&Capability>, subresource: bool) -> Ruling {
         let url = match &capability.scope {
             Scope::Url(url) => Some(url),
             Scope::Name(_) => None,
         };
         let named = url.is_some_and(|url| self.origins.iter().any(|origin| origin.names(url)));
         let out_of_a_wildcards_reach = !named && url.is_some_and(is_private);
+        let is_query = capability.action == "query";
+        // Where nothing says that the server speaks GraphQL, a query is only the request that carries it.
+        let unproven = carrier.filter(|_| is_query && !url.is_some_and(graphql::is_endpoint));
+        let speaks_for_the_carried = |rule: &Rule| match rule.decision {
+            Decision::Deny => true,
+            Decision::Read | Decision::Stage => is_query,
+            Decision::Allow | Decision::Approve => !is_query || unproven.is_some(),
+        };
         let rule = self.rules.iter().find(|rule| {
             let fit = if rule.decision >= Decision::Approve { Fit::Wide } else { Fit::Exact };
-            rule.pattern.matches(&capability, fit)
+            let through_carrier =
+                carrier.is_some_and(|it| speaks_for_the_carried(rule) && rule.pattern.matches(it, fit));
+            (through_carrier || rule.pattern.matches(&capability, fit))
                 && (rule.decision == Decision::Deny || rule.pattern.names_host() || !out_of_a_wildcards_reach)
         });
         let decision = match (rule, url) {
             (Some(rule), _) => rule.decision,
-            (None, Some(url)) => self.default(&capability, url, named, subresource),
+            (None, Some(url)) => self.default(unproven.unwrap_or(&capability), url, named, subresource),
             (None, None) => Decision::Approve,
         };
         let anywhere = named || rule.is_some_and(|rule| rule.pattern.names_host());
@@ -78,7 +106,7 @@ impl Policy {
         let on_an_origin = named || (!is_private(url) && self.origins.iter().any(|origin| origin.matches(url)));
         match (capability.namespace.as_str(), capability.action.as_str()) {
             ("ws", _) => Decision::Deny,
-            ("http", "GET" | "HEAD" | "OPTIONS") if on_an_origin => Decision::Read,
+            ("http", "GET" | "HEAD" | "OPTIONS") | ("graphql", "query") if on_an_origin => Decision::Read,
             _ if on_an_origin => Decision::Approve,
             ("http", "GET") if subresource && !is_private(url) => Decision::Read,
             _ => Decision::Deny,

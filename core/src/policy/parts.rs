@@ -16,6 +16,7 @@ const NAMESPACES: [&str; 6] = ["http", "ws", "graphql", "desktop", "app", "mcp"]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Read,
+    Stage,
     Allow,
     Approve,
     Deny,

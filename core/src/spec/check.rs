@@ -1,6 +1,6 @@
 //! Mistakes in an effect that can be found before anything runs.
 
-use super::Spec;
+use super::{Check, Login, Show, Spec};
 use crate::capability::{Pattern, parse_url};
 use crate::expect::{Condition, Expect};
 use crate::step::{HttpStep, Step, Target};
@@ -17,12 +17,47 @@ fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::new("bad_effect", message, hint)) }
 }
 
+fn check_pointer(pointer: &str) -> Result<()> {
+    let message = format!("{} is no JSON Pointer", text::quote(pointer));
+    require(pointer.is_empty() || pointer.starts_with('/'), message, "Start it with `/`, as in /order/state.")
+}
+
+/// A profile's name is also its file's.
+pub fn check_profile_name(name: &str) -> Result<()> {
+    let plain = (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_@.".contains(c));
+    require(
+        plain && !name.starts_with('.'),
+        format!("{} cannot name a profile", text::quote(name)),
+        "Use letters, digits and `-`.",
+    )
+}
+
 impl Spec {
     pub fn check(&self) -> Result<()> {
         require(self.steps.iter().any(Step::acts), "`steps` has no step that acts", "Add the step that writes.")?;
         require(self.held_by.is_none(), "`held_by` is for the host to set", "Remove it.")?;
         Step::check_all(&self.steps)?;
-        let has_page = self.steps.iter().any(|step| step.acts() && !matches!(step, Step::Http(_)));
+        let opens_a_page = |steps: &[Step]| steps.iter().any(|step| step.acts() && !matches!(step, Step::Http(_)));
+        let has_page = opens_a_page(&self.steps);
+        if let Some(Check { steps, expect }) = &self.check {
+            Step::check_all(steps)
+                .and_then(|()| expect.check(opens_a_page(steps)))
+                .map_err(|error| error.at("check"))?;
+            require(!steps.is_empty(), "`check` has no steps", "Add the steps that read.")?;
+        }
+        if let Some(Login { when, steps }) = &self.login {
+            when.check().and_then(|()| Step::check_all(steps)).map_err(|error| error.at("login"))?;
+        }
+        self.profile.iter().try_for_each(|name| check_profile_name(name))?;
+        for (label, show) in &self.shows {
+            let checked = match show {
+                Show::Page(target) => {
+                    require(has_page, "no step opens a page", "Use {url, pointer}.").and_then(|()| target.check())
+                }
+                Show::Json { url, pointer } => parse_url(url).and_then(|_| check_pointer(pointer)),
+            };
+            checked.map_err(|error| error.at(format!("shows {}", text::word(label))))?;
+        }
         if let Some(expect) = &self.expect {
             expect.check(has_page).map_err(|error| error.at("expect"))?;
         }
@@ -120,8 +155,7 @@ impl Expect {
             if let Condition::Response(is) = condition {
                 let says_something = is.status.is_some() || is.body_contains.is_some() || !is.json.is_empty();
                 require(says_something, "`response` is empty", "Give status, body_contains or json.")?;
-                let pointers = is.json.keys().all(|key| key.is_empty() || key.starts_with('/'));
-                require(pointers, "a key under `json` is no JSON Pointer", "Start it with `/`, as in /order/state.")?;
+                is.json.keys().try_for_each(|pointer| check_pointer(pointer))?;
             }
             condition.target().into_iter().try_for_each(Target::check)
         })

@@ -8,14 +8,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::read::{Parameters, read};
+pub use self::check::check_profile_name;
+pub use self::read::{Parameters, parameter_names, read};
 use crate::Result;
 use crate::capability::Pattern;
 use crate::document::Document;
 use crate::expect::Expect;
 use crate::id::EffectId;
-use crate::step::Step;
+use crate::step::{Step, Target};
 
+pub const AUTO: &str = "auto";
 pub const MAX_FILE: usize = 8 << 20;
 /// For all of an effect's uploads together.
 pub const MAX_UPLOADS: usize = 100 << 20;
@@ -41,15 +43,50 @@ pub struct Spec {
     /// Further writes that belong to the effect, each as `POST /path` or `http:POST:URL`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follow_ups: Vec<String>,
-    /// Fields, headers or JSON Pointers whose value may differ from the rehearsal.
+    /// Fields, headers or JSON Pointers whose value may differ from the rehearsal, or `auto` to find them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vary: Vec<String>,
+    /// Tells, by reading, whether the effect has happened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    /// What the host reads just before the write, for the approver. It must be the same at commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub shows: BTreeMap<String, Show>,
+    /// A named set of cookies that is kept between runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<Login>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compute: Option<Computation>,
     /// Set by the host for a write that was caught as it happened, and so cannot be run again from its steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub held_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// Steps that only read.
+    pub steps: Vec<Step>,
+    /// Here `appears` means present, and `response` is the answer to the last `http` step.
+    pub expect: Expect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "a target, or {url, pointer}")]
+pub enum Show {
+    Json { url: String, pointer: String },
+    Page(Target),
+}
+
+/// Steps that run when an opened page shows `when`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    pub when: Target,
+    pub steps: Vec<Step>,
 }
 
 /// Python that a rehearsal runs in a throwaway fork, to show which state led to the request.
@@ -74,6 +111,10 @@ impl Spec {
             send: None,
             follow_ups: Vec::new(),
             vary: Vec::new(),
+            check: None,
+            shows: BTreeMap::new(),
+            profile: None,
+            login: None,
             compute: None,
             held_by: None,
         }
@@ -83,6 +124,33 @@ impl Spec {
         let spec: Self = read(document, parameters)?;
         spec.check()?;
         Ok(spec)
+    }
+
+    pub fn varies_automatically(&self) -> bool {
+        self.vary.iter().any(|name| name == AUTO)
+    }
+
+    /// What its steps type or choose.
+    pub fn typed(&self) -> Vec<String> {
+        let typed = |step: &Step| match step {
+            Step::Fill { value, .. } | Step::Select { value, .. } => {
+                Some(value.plain().unwrap_or_else(|_| value.clone().into()))
+            }
+            _ => None,
+        };
+        self.steps.iter().filter_map(typed).collect()
+    }
+
+    /// The steps of the effect, of its login and of its check.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let (login, check) = (self.login.iter().flat_map(|it| &it.steps), self.check.iter().flat_map(|it| &it.steps));
+        self.steps.iter().chain(login).chain(check)
+    }
+
+    pub fn all_steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        let (login, check) =
+            (self.login.iter_mut().flat_map(|it| &mut it.steps), self.check.iter_mut().flat_map(|it| &mut it.steps));
+        self.steps.iter_mut().chain(login).chain(check)
     }
 
     /// The names of the files that it uploads, sorted, each once.

@@ -3,7 +3,7 @@
 //! Parameters are filled in after parsing, and escaped for where they land, so a value can never add a key, a path
 //! segment or a secret.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -25,11 +25,34 @@ pub fn read<T: DeserializeOwned>(document: &Document, parameters: &Parameters) -
     })
 }
 
+/// The parameters that a document uses.
+pub fn parameter_names(document: &Document) -> BTreeSet<String> {
+    let in_text = |source: &str| {
+        let mut names = BTreeSet::new();
+        let _ = Template::parse(source, |name, _| {
+            names.insert(name.trim_start_matches("number:").to_owned());
+            Ok(String::new())
+        });
+        names
+    };
+    match document {
+        Document::Bare(text) | Document::Text(text) => in_text(text),
+        Document::List(items) => items.iter().flat_map(parameter_names).collect(),
+        Document::Map(entries) => {
+            entries.iter().flat_map(|(key, value)| in_text(key).into_iter().chain(parameter_names(value))).collect()
+        }
+    }
+}
+
 /// Where in an effect a value stands, which decides how it is read.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Structure,
     Names,
+    Shows,
+    Show,
+    /// A URL that can hold no secret.
+    PlainUrl,
     Steps,
     Step,
     Response,
@@ -46,9 +69,14 @@ impl Place {
             (Self::Structure, "steps") => Self::Steps,
             (Self::Structure, "vary" | "follow_ups") => Self::Names,
             (Self::Structure, "response") => Self::Response,
+            (Self::Structure, "shows") => Self::Shows,
+            (Self::Shows, _) => Self::Show,
+            (Self::Show, "url") => Self::PlainUrl,
             (Self::Steps, _) => Self::Step,
             (Self::Step, "url") => Self::Url,
-            (Self::Step, "value" | "text" | "return" | "headers" | "form" | "body") | (Self::Template, _) => Self::Template,
+            (Self::Step, "value" | "text" | "return" | "headers" | "form" | "body") | (Self::Template, _) => {
+                Self::Template
+            }
             (Self::Step, "json" | "input") => Self::JsonTemplate,
             (Self::Response, "json") => Self::Pointers,
             (Self::Pointers, _) => Self::Json,
@@ -100,7 +128,7 @@ impl Filler<'_> {
             let value = self.parameter(name)?;
             let past_the_host = before.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
             match value {
-                _ if place != Place::Url || !past_the_host => Ok(value.into()),
+                _ if !matches!(place, Place::Url | Place::PlainUrl) || !past_the_host => Ok(value.into()),
                 "." | ".." => Err(bad_parameter(name, value, "a part of a URL")),
                 _ => Ok(utf8_percent_encode(value, URL_PART).to_string()),
             }

@@ -1,23 +1,28 @@
 //! Verifies a pack offline.
 
 mod audit;
+mod judge;
 mod report;
 
+use std::collections::HashSet;
 use std::io::Read;
 
 pub use self::audit::Audit;
-pub use self::report::{Authority, EffectReport, Verdict, Verification};
+pub use self::report::{Authority, EffectReport, Tree, Verdict, Verification};
+use crate::id::TreeHash;
 use crate::outcome::Outcome;
 use crate::pack::{Item, Reader, Scope, damaged};
 use crate::proof::{self, Range, Trust};
-use crate::record::{Payload, Stored};
-use crate::{Error, Result, cbor};
+use crate::record::{Payload, Stored, Subject};
+use crate::{Result, cbor};
 
 #[derive(Clone, Debug, Default)]
 pub struct Demands {
     pub trust: Option<Trust>,
     /// The outcome that every effect must have.
     pub require: Option<Outcome>,
+    /// An earlier pack's tree, which this one must continue.
+    pub extends: Option<Tree>,
 }
 
 pub fn verify(pack: impl Read, demands: &Demands) -> Verification {
@@ -27,8 +32,8 @@ pub fn verify(pack: impl Read, demands: &Demands) -> Verification {
 /// Also hands over each record as it passes. Use nothing from them before the verdict is in.
 pub fn verify_each(pack: impl Read, demands: &Demands, visit: impl FnMut(Stored, Vec<Payload>)) -> Verification {
     let mut report = Verification::default();
-    match read(pack, visit) {
-        Ok(contents) => judge(contents, demands, &mut report),
+    match read(pack, demands.extends, visit) {
+        Ok(contents) => report.judge(&contents, demands),
         Err(error) => report.find(Verdict::Rejected, damaged(&error.code, &error.message)),
     }
     report
@@ -37,88 +42,55 @@ pub fn verify_each(pack: impl Read, demands: &Demands, visit: impl FnMut(Stored,
 struct Contents {
     audit: Audit,
     scope: Scope,
+    has_content: bool,
+    /// For a period, the subjects that have a record in it.
+    active: HashSet<Subject>,
     checkpoint: String,
-    records: u64,
+    tree: Tree,
+    /// The tree's root when it had as many records as the earlier pack's.
+    then: Option<TreeHash>,
+}
+
+impl Contents {
+    fn is_about(&self, subject: &Subject) -> bool {
+        !matches!(self.scope, Scope::Period { .. }) || self.active.contains(subject)
+    }
 }
 
 /// Checks all that the pack can show by itself: its bytes, its order and the rules.
-fn read(pack: impl Read, mut visit: impl FnMut(Stored, Vec<Payload>)) -> Result<Contents> {
+fn read(pack: impl Read, earlier: Option<Tree>, mut visit: impl FnMut(Stored, Vec<Payload>)) -> Result<Contents> {
     let altered = |message| damaged("pack_altered", message);
     let mut reader = Reader::new(pack)?;
     let mut next = || cbor::decode::<Item>(&reader.item()?);
-    let (Item::Head { scope, .. }, Item::Record { bytes, .. }) = (next()?, next()?) else {
+    let (Item::Head { scope, content: has_content, .. }, Item::Record { bytes, .. }) = (next()?, next()?) else {
         return Err(altered("the pack does not start with the ledger's first record"));
     };
     let first = Stored::decode(bytes)?;
-    let (mut audit, mut tree) = (Audit::new(&first)?, Range::default());
-    tree.push_record(first.id);
+    let (mut audit, mut range, mut active, mut then) = (Audit::new(&first)?, Range::default(), HashSet::new(), None);
+    range.push_record(first.id);
     visit(first, Vec::new());
     let checkpoint = loop {
+        if earlier.is_some_and(|earlier| earlier.records == range.end()) {
+            then = range.root();
+        }
         match next()? {
             Item::Record { bytes, payloads } => {
                 let stored = Stored::decode(bytes)?;
                 audit.record(&stored, &payloads)?;
-                tree.push_record(stored.id);
+                range.push_record(stored.id);
+                if scope.spans(stored.record.at) {
+                    active.insert(stored.record.subject.clone());
+                }
                 visit(stored, payloads);
             }
-            Item::Gap(subtree) if scope != Scope::Ledger && tree.push(subtree) => {}
+            Item::Gap(subtree) if matches!(scope, Scope::Subjects(_)) && range.push(subtree) => {}
             Item::Gap(_) => return Err(altered("records are left out where none may be")),
             Item::Head { .. } => return Err(altered("the pack has a second head")),
             Item::Checkpoint(note) => break note,
         }
     };
-    if !proof::checkpoint_holds(&audit.shared, &tree, &checkpoint) {
-        return Err(altered("the records do not add up to the host's signed checkpoint"));
-    }
+    let root = range.root().filter(|_| proof::checkpoint_holds(&audit.shared, &range, &checkpoint));
+    let root = root.ok_or_else(|| altered("the records do not add up to the host's signed checkpoint"))?;
     reader.finish(audit.shared.host)?;
-    Ok(Contents { audit, scope, checkpoint, records: tree.end() })
-}
-
-fn judge(Contents { audit, scope, checkpoint, records }: Contents, demands: &Demands, report: &mut Verification) {
-    match &demands.trust {
-        Some(trust) if *trust == audit.trust => {
-            report.proved.push("The host of the trust file signed every byte.".into())
-        }
-        Some(_) => {
-            let hint = "Check that the pack and the trust file are from the same host.";
-            let finding = Error::new("another_host", "the pack is not from the host of the trust file", hint);
-            return report.find(Verdict::Rejected, finding);
-        }
-        None => {
-            let hint = "Get the host's trust file apart from the pack, and pass --trust FILE.";
-            report.find(Verdict::Incomplete, Error::new("no_trust", "nothing says whose pack this is", hint));
-            report.not_checked.push("Who made the pack: anyone can make a ledger and its approvers.".into());
-        }
-    }
-    (report.effects, report.checkpoint) = (audit.effects().collect(), Some(checkpoint));
-    if audit.is_empty() {
-        report.find(Verdict::Rejected, damaged("pack_empty", "the pack holds no effect"));
-    }
-    match &scope {
-        Scope::Ledger => report.proved.push(format!("None of the {records} records up to the checkpoint is missing.")),
-        Scope::Subjects(subjects) => {
-            if let Some(id) = subjects.iter().find(|subject| !audit.has(subject)) {
-                report.find(Verdict::Rejected, damaged("effect_missing", &format!("the pack names {id} but lacks it")));
-            }
-            report.proved.push(format!("These records are among the {records} up to the checkpoint."));
-            report.asserted.push("These are the latest records of each effect, and of the policy.".into());
-            report.not_checked.push("The ledger's other effects.".into());
-        }
-    }
-    report.proved.push("No effect was leased twice, and each lease had a live grant or an allow rule.".into());
-    report.proved.push("Each grant is an approver's signature of the request that was leased.".into());
-    report.asserted.push("What left the machine, the answers, the times, and who asked.".into());
-    report.not_checked.push("What happened after the checkpoint, or outside sendonce.".into());
-    if let Some(wanted) = demands.require {
-        if report.effects.is_empty() {
-            report.find(Verdict::Rejected, damaged("requirement_unmet", &format!("the pack holds no {wanted} effect")));
-        }
-        let unmet: Vec<_> = report.effects.iter().filter(|effect| effect.outcome != Some(wanted)).collect();
-        if let Some(first) = unmet.first() {
-            let is = first.outcome.map_or(first.state.to_string(), |outcome| outcome.to_string());
-            let message = format!("{} of the effects are not {wanted}: {} is {is}", unmet.len(), first.id);
-            report
-                .find(Verdict::Rejected, Error::new("requirement_unmet", message, "Ask the host about those effects."));
-        }
-    }
+    Ok(Contents { audit, scope, has_content, active, checkpoint, tree: Tree { records: range.end(), root }, then })
 }

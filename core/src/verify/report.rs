@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::effect::{Effect, Stage};
-use crate::id::{EffectId, RecordId, Time};
+use crate::effect::{Effect, Finding, Lease, Stage};
+use crate::id::{EffectId, RecordId, Time, TreeHash};
 use crate::outcome::Outcome;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,14 @@ pub struct Verification {
     pub asserted: Vec<String>,
     pub not_checked: Vec<String>,
     pub checkpoint: Option<String>,
+    /// The tree that the checkpoint signs.
+    pub tree: Option<Tree>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tree {
+    pub records: u64,
+    pub root: TreeHash,
 }
 
 impl Verification {
@@ -56,27 +64,42 @@ pub struct EffectReport {
     pub authority: Option<Authority>,
     pub approved_by: Vec<String>,
     pub sent_at: Option<Time>,
+    /// The outcome that the effect had until its `check` confirmed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_check: Option<Outcome>,
+    /// An approver's word, which is not an observation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Finding>,
+    pub erased: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Authority {
     Signed,
+    StandingGrant,
     AllowedByPolicy,
 }
 
 impl EffectReport {
     pub fn of(id: &EffectId, effect: &Effect) -> Self {
-        let authority = if effect.grants.is_empty() { Authority::AllowedByPolicy } else { Authority::Signed };
+        let authority = |lease: &Lease| match lease.standing {
+            Some(_) => Authority::StandingGrant,
+            None if effect.grants.is_empty() => Authority::AllowedByPolicy,
+            None => Authority::Signed,
+        };
         Self {
             id: id.clone(),
             state: effect.stage(),
             outcome: effect.outcome(),
             receipt: effect.ending.as_ref().map(|ending| ending.receipt),
             asked_by: effect.asked_by.clone(),
-            authority: effect.lease.as_ref().map(|_| authority),
+            authority: effect.lease.as_ref().map(authority),
             approved_by: effect.grants.iter().map(|grant| grant.approver.clone()).collect(),
             sent_at: effect.lease.as_ref().map(|lease| lease.at),
+            before_check: effect.ending.as_ref().and_then(|ending| Some(ending.before_check?.0)),
+            finding: effect.finding.clone(),
+            erased: effect.erased.is_some(),
         }
     }
 }

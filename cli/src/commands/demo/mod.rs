@@ -21,7 +21,7 @@ use super::effect::raw;
 use super::evidence::Verify;
 use crate::files;
 use crate::keys::Signer;
-use crate::ops::approval::{Grant, Signature, Statement};
+use crate::ops::approval::{Grant, Statement};
 use crate::ops::effect::Run;
 use crate::ops::evidence::{Pack, Trust};
 use crate::output::{Present, count, tell};
@@ -79,9 +79,9 @@ impl Demo {
         let lost = self.pay("1043", Some(Outcome::OutcomeUnknown), 2).await?;
 
         let [pack, trust] = ["demo.pack", "host.trust"].map(|name| self.context.dir.with_file_name(name));
-        self.context.call(Pack { ids: Vec::new(), out: pack.clone() }).await?;
+        self.context.call(Pack { ids: Vec::new(), from: None, to: None, no_content: false, out: pack.clone() }).await?;
         self.context.call(Trust { out: trust.clone() }).await?;
-        let verify = Verify { pack, trust: Some(trust), require: None };
+        let verify = Verify { pack, trust: Some(trust), require: None, extends: None };
         let verdict = self.verified("7. An auditor checks the pack, offline.", verify.run()?, Verdict::Verified)?;
         let mut bytes = files::read(&verify.pack, usize::MAX - 1)?;
         let amount =
@@ -113,10 +113,10 @@ impl Demo {
     }
 
     async fn approve(&self, invoice: &str) -> Result<Vec<String>> {
-        let id = format!("invoice-{invoice}").parse()?;
-        let text = self.context.call(Statement { id: Clone::clone(&id), expires_ms: 600_000 }).await?;
+        let ids = vec![format!("invoice-{invoice}").parse()?];
+        let text = self.context.call(Statement { ids: ids.clone(), expires_ms: 600_000 }).await?;
         let proof = self.signer.sign(Namespace::Grant, &text.statement)?;
-        self.context.call(Grant(Signature { id, statement: text.statement.clone().into(), proof })).await?;
+        self.context.call(Grant { ids, statement: text.statement.clone().into(), proof }).await?;
         Ok(text.lines())
     }
 

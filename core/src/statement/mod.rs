@@ -2,13 +2,18 @@
 //!
 //! Each is a pure function of the records, and the verifier renders it again. So a version's wording never changes.
 
+mod grant;
+
 use std::fmt::Write;
 
-use crate::evidence::Rehearsal;
-use crate::id::{EffectId, RecordId, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::grant::{Line, Member, batch, grant, lines};
+use crate::id::{EffectId, Time};
 use crate::policy::Policy;
-use crate::request::Field;
 use crate::rules::Shared;
+use crate::signature::Namespace;
 use crate::text::{quote, visible, word};
 use crate::{Error, Result};
 
@@ -31,35 +36,6 @@ impl Terms {
     }
 }
 
-pub fn grant(shared: &Shared, id: &EffectId, record: RecordId, rehearsal: &Rehearsal, terms: Terms) -> String {
-    let mut text =
-        format!("sendonce grant, version 1\n\nPurpose: {}\nEffect: {}\n", quote(&rehearsal.purpose), word(id.as_str()));
-    text += &describe(rehearsal);
-    let _ = write!(text, "\nRehearsal: {record}\n{}", footer(shared));
-    let _ = writeln!(text, "Expires: {}\nNonce: {}", terms.expires, hex::encode(terms.nonce));
-    text
-}
-
-/// The request and all else that a grant lets happen.
-pub fn describe(rehearsal: &Rehearsal) -> String {
-    let mut text = format!("\nSend this once:\n  {}\n", rehearsal.request);
-    for field in &rehearsal.request.fields {
-        let _ = writeln!(text, "  {}", field_line(field, &rehearsal.vary));
-    }
-    section(&mut text, "These may differ when it is sent", rehearsal.vary.iter().map(|name| word(name)));
-    section(&mut text, "Then these may follow, once each, with any content", rehearsal.follow_ups.iter());
-    section(
-        &mut text,
-        "It rests on",
-        rehearsal.facts.iter().map(|(name, fact)| format!("{} = {}", word(name), quote(fact))),
-    );
-    text
-}
-
-fn field_line(field: &Field, vary: &[String]) -> String {
-    format!("{} = {}{}", field.label(), field.shown(), if field.varies(vary) { " (may differ)" } else { "" })
-}
-
 fn section(text: &mut String, title: &str, lines: impl Iterator<Item = impl ToString>) {
     for (n, line) in lines.enumerate() {
         if n == 0 {
@@ -69,9 +45,35 @@ fn section(text: &mut String, title: &str, lines: impl Iterator<Item = impl ToSt
     }
 }
 
-pub fn denial(shared: &Shared, id: &EffectId, reason: &str) -> String {
-    let (id, reason) = (word(id.as_str()), quote(reason));
-    format!("sendonce denial, version 1\n\nNever send the effect {id}.\nReason: {reason}\n\n{}", footer(shared))
+/// What an approver can say of one effect, beside granting it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    Deny,
+    Erase,
+    Happened,
+    DidNotHappen,
+}
+
+impl Act {
+    pub fn namespace(self) -> Namespace {
+        match self {
+            Self::Deny => Namespace::Deny,
+            Self::Erase => Namespace::Erase,
+            Self::Happened | Self::DidNotHappen => Namespace::Finding,
+        }
+    }
+
+    pub fn statement(self, shared: &Shared, id: &EffectId, reason: &str) -> String {
+        let id = word(id.as_str());
+        let (title, says) = match self {
+            Self::Deny => ("denial", format!("Never send the effect {id}.")),
+            Self::Erase => ("erasure", format!("Destroy the content of the effect {id} for good.")),
+            Self::Happened => ("finding", format!("I found that the effect {id} did happen.")),
+            Self::DidNotHappen => ("finding", format!("I found that the effect {id} did not happen.")),
+        };
+        format!("sendonce {title}, version 1\n\n{says}\nReason: {}\n\n{}", quote(reason), footer(shared))
+    }
 }
 
 /// The reason that a signed text gives.

@@ -1,0 +1,120 @@
+//! `init` and `policy`.
+
+mod parts;
+
+use std::path::PathBuf;
+
+use sendonce_core::policy::Policy;
+use sendonce_core::signature::Namespace;
+use sendonce_core::{Result, statement};
+use sendonce_ledger::Ledger;
+
+use self::parts::Parts;
+use super::Context;
+use super::approve::{KeyOptions, proof};
+use crate::ops::approval::{ChangePolicy, PolicyView, ShowPolicy, ToSign};
+use crate::output::Present;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Makes a ledger.
+    Init(Parts),
+    /// Reads or changes the policy.
+    #[command(subcommand)]
+    Policy(Action),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Prints the policy. Its rules are in order, and the first match wins.
+    Show,
+    /// Adds to the policy. A rule goes last, or just before the first rule that would hide it.
+    Add(Change),
+    /// Takes from the policy. A NAME alone stands for all of that approver's keys or that secret's origins.
+    Remove(Change),
+}
+
+#[derive(clap::Args)]
+pub struct Change {
+    #[command(flatten)]
+    parts: Parts,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+/// How a change of policy gets its signatures.
+#[derive(clap::Args)]
+pub struct Signing {
+    #[command(flatten)]
+    key: KeyOptions,
+    /// Only print the text to sign, for `ssh-keygen -Y sign -n sendonce-policy`.
+    #[arg(long, conflicts_with_all = ["key", "signature"])]
+    print: bool,
+    /// Another approver's signature of that text.
+    #[arg(long, value_name = "FILE")]
+    signature: Vec<PathBuf>,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        let view = match self {
+            Self::Init(parts) => {
+                Ledger::create(&context.dir, Policy::default().with(&parts.read(false)?)?)?;
+                let view = context.call(ShowPolicy {}).await?;
+                let made = format!("Made a ledger in {}.", context.dir.display());
+                return Ok(context
+                    .output
+                    .print_as(&view, || [vec![made], view.lines(), vec![next(&view.policy)]].concat()));
+            }
+            Self::Policy(Action::Show) => Some(context.call(ShowPolicy {}).await?),
+            Self::Policy(Action::Add(Change { parts, signing })) => {
+                signing.change(context, |old| old.with(&parts.read(false)?)).await?
+            }
+            Self::Policy(Action::Remove(Change { parts, signing })) => {
+                signing.change(context, |old| old.without(&parts.read(true)?)).await?
+            }
+        };
+        Ok(view.map_or(0, |view| context.output.print(&view)))
+    }
+}
+
+impl Signing {
+    /// `None` if it only printed the text.
+    pub async fn change(
+        &self,
+        context: &Context,
+        edit: impl FnOnce(&Policy) -> Result<Policy>,
+    ) -> Result<Option<PolicyView>> {
+        let shared = context.host()?.ledger.shared()?;
+        let policy = edit(&shared.policy)?;
+        let text = ToSign { statement: statement::policy_change(&shared, &policy), warnings: Vec::new() };
+        if self.print {
+            context.output.print(&text);
+            return Ok(None);
+        }
+        if policy == shared.policy {
+            return context.call(ShowPolicy {}).await.map(Some);
+        }
+        let mut proofs = self.signature.iter().map(|path| proof(path)).collect::<Result<Vec<_>>>()?;
+        if !shared.policy.approvers.is_empty() && (self.key.is_given() || proofs.is_empty()) {
+            proofs.push(self.key.sign(Namespace::Policy, &text)?);
+        }
+        context.call(ChangePolicy { policy, proofs }).await.map(Some)
+    }
+}
+
+fn next(policy: &Policy) -> String {
+    match (policy.origins.is_empty() && policy.rules.is_empty(), policy.approvers.is_empty()) {
+        (true, _) => "Everything is denied so far. Next: sendonce policy add --origin URL",
+        (_, true) => "Nobody can approve yet. Next: sendonce policy add --approver NAME=PUBKEY_FILE",
+        _ => "Next: sendonce run FILE",
+    }
+    .into()
+}
+
+impl Present for PolicyView {
+    fn lines(&self) -> Vec<String> {
+        let parts = self.policy.lines().into_iter().map(|line| format!("  {line}"));
+        [format!("Policy, version {}:", self.version)].into_iter().chain(parts).collect()
+    }
+}
