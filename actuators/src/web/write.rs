@@ -43,7 +43,27 @@ pub struct Sent {
     pub undelivered: Option<Answer>,
 }
 
+/// Keeps a client's answer back until it is dropped.
+pub struct Withheld {
+    given: oneshot::Receiver<Result<http::Response<Body>>>,
+    reply: Option<oneshot::Sender<Result<http::Response<Body>>>>,
+}
+
+impl Drop for Withheld {
+    fn drop(&mut self) {
+        if let Some((answer, reply)) = self.given.try_recv().ok().zip(self.reply.take()) {
+            let _ = reply.send(answer);
+        }
+    }
+}
+
 impl Write {
+    /// So that the outcome can be on disk before the client hears of it.
+    pub fn withhold_answer(&mut self) -> Withheld {
+        let (reply, given) = oneshot::channel();
+        Withheld { given, reply: Some(std::mem::replace(&mut self.reply, reply)) }
+    }
+
     pub fn stop(self, why: &str) {
         self.filter.note(&self.ruling.capability, Fate::Stopped, why);
         self.filter.touch();
