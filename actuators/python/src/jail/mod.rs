@@ -11,6 +11,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getpgid};
 use sendonce_core::{Error, Result};
 use tokio::process::{Child, Command};
 
@@ -72,6 +74,14 @@ impl Jailed {
     /// Lets a jail with no `processes` fork once.
     pub fn permit_fork(&self) {
         self.may_fork.store(true, Ordering::SeqCst);
+    }
+
+    /// Does nothing unless that process is in this jail, so the id may come from inside.
+    pub fn signal(&self, process: Pid, signal: Signal) {
+        let group = self.child.id().map(|id| Pid::from_raw(id.cast_signed()));
+        if process.as_raw() > 0 && group.is_some() && getpgid(Some(process)).ok() == group {
+            let _ = kill(process, signal);
+        }
     }
 }
 

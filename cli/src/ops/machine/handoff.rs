@@ -1,0 +1,193 @@
+//! Hands a session to another ledger as a pack of its topics. No effect's records are in it, and so no grant.
+
+use std::collections::HashSet;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use sendonce_core::id::{EffectId, RecordId};
+use sendonce_core::pack::Scope;
+use sendonce_core::proof::Trust;
+use sendonce_core::record::{Payload, Stored, Subject};
+use sendonce_core::verify::{Demands, Verdict, verify_each};
+use sendonce_core::{Error, Result};
+use sendonce_ledger::{Ledger, random};
+use serde::{Deserialize, Serialize};
+
+use super::chunks::{self, Digest, Manifest};
+use super::revision::{Content, Name, Origin, Revision, contents};
+use super::session::Session;
+use crate::files;
+use crate::ops::operation;
+use crate::output::progress;
+
+const COVER: &str = "handoff/";
+
+/// An effect that was computed from a session.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Computed {
+    pub id: EffectId,
+    /// The ledger that has sent it, or may send it with no further approval.
+    pub taken_by: Option<RecordId>,
+}
+
+/// Says what a handoff holds.
+#[derive(Serialize, Deserialize)]
+struct Cover {
+    name: Name,
+    effects: Vec<Computed>,
+}
+
+fn elsewhere_topic(id: &EffectId) -> String {
+    format!("elsewhere/{id}")
+}
+
+fn elsewhere(ledger: &Ledger, id: &EffectId) -> Result<Option<RecordId>> {
+    Ok(contents(ledger, &elsewhere_topic(id))?.pop_first())
+}
+
+/// An id is sent once for each ledger, so without this a handoff could pay twice.
+pub fn refuse_if_elsewhere(ledger: &Ledger, id: &EffectId) -> Result<()> {
+    elsewhere(ledger, id)?.map_or(Ok(()), |other| {
+        let message = format!("{id} was approved or sent on the ledger {other}, before the handoff");
+        Err(Error::new("taken_elsewhere", message, "Look it up there. To send another, give it a new id."))
+    })
+}
+
+pub fn computed(ledger: &Ledger, name: &Name) -> Result<Vec<Computed>> {
+    let own = ledger.shared()?.ledger;
+    let describe = |id: EffectId| {
+        let here = ledger.find(&id)?.filter(|it| it.lease.is_some() || it.may_commit());
+        Ok(Computed { taken_by: elsewhere(ledger, &id)?.or(here.map(|_| own)), id })
+    };
+    contents(ledger, &name.effects_topic())?.into_iter().map(describe).collect()
+}
+
+/// Writes a session, with all its revisions, as a pack for another ledger.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    pub name: Name,
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
+}
+
+operation!(Export, "session.export", Operators, async |Export { name, out }, call| -> Session {
+    let ledger = &call.host.ledger;
+    let session = Session::of(ledger, name.clone())?;
+    files::write(&out, |out| {
+        let cover = format!("{COVER}{}", hex::encode(random::<16>()));
+        let topics = [name.topic(), name.chunks_topic(), cover.clone()].map(Subject::Topic);
+        ledger.note(&cover, "handoff", &Cover { name, effects: session.effects.clone() }, &[])?;
+        ledger.pack(Scope::Subjects(topics.into()), out, progress("Packing"))
+    })?;
+    Ok(session)
+});
+
+/// Verifies a handoff, and adds the revisions that this ledger lacks. It runs no Python.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct Import {
+    pub pack: PathBuf,
+    /// The identity of the host that exported it, from `sendonce trust`.
+    #[arg(long, value_name = "FILE")]
+    pub trust: PathBuf,
+    /// Another name to give the session here.
+    #[arg(long)]
+    pub name: Option<Name>,
+}
+
+operation!(Import, "session.import", Operators, async |this, call| -> Session {
+    let ledger = &call.host.ledger;
+    let trust = Trust::parse(&files::read(&this.trust, files::SMALL)?).map_err(|it| it.at(this.trust.display()))?;
+    let Handoff { cover, revisions } = Handoff::read(&this.pack, &trust)?;
+    let name = this.name.unwrap_or(cover.name);
+    let here = name.revisions(ledger)?;
+    if here.iter().zip(&revisions).any(|(ours, (theirs, _))| ours.identity() != theirs.identity()) {
+        let message = format!("the session {name} here has revisions that the handoff lacks");
+        return Err(Error::new("session_diverged", message, "Import it under another name, with --name."));
+    }
+    let new = revisions.get(here.len()..).unwrap_or_default();
+
+    // The file is read again. Only chunks with the digests of the first reading are taken, in case it has changed.
+    let (wanted, mut store, mut stored) = (digests(new), name.store(ledger)?, Ok(()));
+    verified(&this.pack, &trust, |_, payloads| {
+        for chunk in payloads.iter().map(Payload::content) {
+            let digest = Digest::of(chunk);
+            if stored.is_ok() && wanted.contains(&digest) {
+                stored = store.put(digest, chunk);
+            }
+        }
+    })?;
+    stored?;
+    // These come first, so that the session is never here without them.
+    adopt_effects(ledger, &name, &cover.effects)?;
+    let mut head = here.last().map(|it| it.revision);
+    for (revision, manifest) in new {
+        let origin = revision.content.origin.or(Some(Origin { ledger: trust.ledger, revision: revision.revision }));
+        let manifest = store.manifest(manifest.iter().map(|(digest, _)| *digest))?;
+        head = Some(name.append(ledger, head, &Content { origin, ..revision.content.clone() }, &manifest)?.revision);
+    }
+    Session::of(ledger, name)
+});
+
+fn adopt_effects(ledger: &Ledger, name: &Name, effects: &[Computed]) -> Result<()> {
+    let (own, known) = (ledger.shared()?.ledger, contents::<EffectId>(ledger, &name.effects_topic())?);
+    for Computed { id, taken_by } in effects {
+        if !known.contains(id) {
+            ledger.note(&name.effects_topic(), "effect", id, &[])?;
+        }
+        if let Some(other) = taken_by.filter(|other| *other != own)
+            && elsewhere(ledger, id)?.is_none()
+        {
+            ledger.note(&elsewhere_topic(id), "taken", &other, &[])?;
+        }
+    }
+    Ok(())
+}
+
+struct Handoff {
+    cover: Cover,
+    revisions: Vec<(Revision, Manifest)>,
+}
+
+impl Handoff {
+    fn read(path: &Path, trust: &Trust) -> Result<Self> {
+        let (mut covers, mut records, mut chunks) = (Vec::new(), Vec::new(), HashSet::new());
+        verified(path, trust, |stored, payloads| match &stored.record.subject {
+            Subject::Topic(topic) if topic.starts_with(COVER) => covers.extend(payloads.into_iter().take(1)),
+            Subject::Topic(topic) if topic.starts_with(Name::PREFIX) => records.push((stored, payloads)),
+            _ => chunks.extend(payloads.iter().map(|chunk| Digest::of(chunk.content()))),
+        })?;
+        let no_handoff = || {
+            let message = format!("{} is a pack, but not the handoff of one session", path.display());
+            Error::new("not_a_handoff", message, "Make one with `sendonce session export`.")
+        };
+        let [cover] = &covers[..] else { return Err(no_handoff()) };
+        let cover: Cover = cover.decode()?;
+        let own = records.iter().filter(|(stored, _)| stored.record.subject == Subject::Topic(cover.name.topic()));
+        let revisions =
+            own.map(|(stored, payloads)| Revision::decode(&cover.name, stored.id, stored.record.at, payloads));
+        let revisions = revisions.collect::<Result<Vec<_>>>()?;
+        match (revisions.is_empty(), digests(&revisions).is_subset(&chunks)) {
+            (true, _) => Err(no_handoff()),
+            (_, false) => Err(chunks::damaged()),
+            _ => Ok(Self { cover, revisions }),
+        }
+    }
+}
+
+fn digests(revisions: &[(Revision, Manifest)]) -> HashSet<Digest> {
+    revisions.iter().flat_map(|(_, manifest)| manifest).map(|(digest, _)| *digest).collect()
+}
+
+fn verified(path: &Path, trust: &Trust, visit: impl FnMut(Stored, Vec<Payload>)) -> Result<()> {
+    let demands = Demands { trust: Some(trust.clone()), ..Demands::default() };
+    let verification = verify_each(BufReader::new(files::open(path)?), &demands, visit);
+    if verification.verdict == Verdict::Verified {
+        return Ok(());
+    }
+    let findings: Vec<String> = verification.findings.iter().map(Error::to_string).collect();
+    let message = format!("{} is refused: {}", path.display(), findings.join("; "));
+    Err(Error::new("handoff_rejected", message, "Check the trust file, or ask for a fresh export."))
+}
