@@ -40,7 +40,8 @@ def test_every_operation_for_agents_can_be_found_and_no_other(host):
             for it in host.ok("operations")["operations"]:
                 name, described = it["name"], await use(client, "describe", method=it["name"])
                 if it["audience"] == "agents":
-                    assert described == it["params"] and (name.replace(".", "_") in tools or name in tools["call"])
+                    assert described == it["params"] and described["type"] == "object"
+                    assert name.replace(".", "_") in tools or name in tools["call"]
                 else:
                     called = await use(client, "call", method=name)
                     assert described["error"]["code"] == called["error"]["code"] == "bad_method"

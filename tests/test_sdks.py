@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from decimal import Decimal
 
 import pytest
@@ -62,6 +63,16 @@ def test_python_raises_only_its_own_errors(host):
         with refused("bad_method") as caught:
             client.later.operation()
         assert "later.operation" in caught.value.message
+
+
+def test_python_ignores_the_default_timeout_of_sockets(allowing, shop):
+    socket.setdefaulttimeout(1e-6)
+    try:
+        client = start(allowing)
+    finally:
+        socket.setdefaulttimeout(None)
+    with client:
+        assert client.effect.run(effect=shop.by_http())["outcome"] == "confirmed"
 
 
 def test_python_checks_an_attachment():

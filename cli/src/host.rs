@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -85,8 +84,6 @@ pub struct Call {
 /// The client that a call came from.
 #[derive(Clone)]
 pub struct Connection {
-    /// Unique within this process.
-    pub id: u64,
     /// Fires when the client will ask no more. Its open requests are still answered.
     pub gone: CancellationToken,
 }
@@ -94,8 +91,7 @@ pub struct Connection {
 impl Call {
     /// The first call of a new client. Cancelling it leaves `stop` alone.
     pub fn new(host: Arc<Host>, caller: String, stop: &CancellationToken) -> Self {
-        static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
-        let connection = Connection { id: CONNECTIONS.fetch_add(1, Ordering::Relaxed), gone: CancellationToken::new() };
+        let connection = Connection { gone: CancellationToken::new() };
         Self { host, caller, cancel: stop.child_token(), connection }
     }
 

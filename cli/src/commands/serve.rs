@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use nix::unistd::{Gid, Group};
-use sendonce_core::Result;
+use sendonce_core::{Error, Result};
 
 use super::Context;
 use crate::doors::remote::Remote;
@@ -49,7 +49,11 @@ impl Command {
                 let call = context.reside("socket", options).await?;
                 let own = socket_of(&context.dir);
                 let absolute = |path| std::path::absolute(path).ok();
-                let other = socket.as_ref().filter(|path| group.is_some() || absolute(*path) != absolute(&own));
+                let other = socket.as_ref().filter(|path| absolute(*path) != absolute(&own));
+                if group.is_some() && other.is_none() {
+                    let hint = "Give --socket a path outside the ledger's folder.";
+                    return Err(Error::new("bad_usage", "the folder's own socket stays private", hint));
+                }
                 if let Some((resident, path)) = context.resident.lock().await.as_mut().zip(other) {
                     resident.listen(path, group).await?;
                 }

@@ -59,6 +59,7 @@ impl Resident {
             let listener = Listener::bind(&socket_of(ledger.dir()), None).await?;
             this.listeners.spawn(listener.serve(call, this.closing.clone(), Some(lock)));
         } else {
+            tracing::info!("Another host has this folder's socket. This one works beside it, and takes over after it.");
             this.listeners.spawn(succeed(call, this.closing.clone(), lock));
         }
         Ok(this)

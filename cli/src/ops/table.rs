@@ -42,8 +42,8 @@ impl Entry {
         Self {
             name: O::NAME,
             audience: O::AUDIENCE,
-            params: || schema_for!(O),
-            result: || schema_for!(O::Output),
+            params: || unwrapped(schema_for!(O)),
+            result: || unwrapped(schema_for!(O::Output)),
             perform: |call, params| perform::<O>(call, params).boxed(),
         }
     }
@@ -66,6 +66,17 @@ impl Entry {
     pub fn about(&self) -> String {
         (self.params)().get("description").and_then(|text| text.as_str()).unwrap_or_default().replace('\n', " ")
     }
+}
+
+/// A type that wraps another has only a `$ref`. Clients look for its fields at the root.
+fn unwrapped(mut schema: Schema) -> Schema {
+    while let Some(path) = schema.remove("$ref") {
+        let inner = path.as_str().and_then(|path| schema.pointer(path)?.as_object().cloned());
+        for (key, value) in inner.into_iter().flatten() {
+            schema.ensure_object().entry(key).or_insert(value);
+        }
+    }
+    schema
 }
 
 async fn perform<O: Operation>(call: &Call, params: &RawValue) -> Result<Box<RawValue>> {

@@ -44,6 +44,7 @@ class Request:
 
 class Connection:
     def __init__(self, peer: socket.socket) -> None:
+        peer.setblocking(True)
         self.outbox: queue.SimpleQueue[tuple[Request | None, bytes] | None] = queue.SimpleQueue()
         self.farewell: Error | None = None
         """Why a host could not start."""

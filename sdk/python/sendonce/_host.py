@@ -82,6 +82,7 @@ def start(
         environment.pop("SENDONCE_SOCKET", None)
     ours, theirs = socket.socketpair()
     with theirs:
+        theirs.setblocking(True)  # `socket.setdefaulttimeout` may have said otherwise.
         end = theirs.fileno()
         try:
             # In a session of its own, so that Ctrl-C reaches only this program, which then cancels.

@@ -1,4 +1,5 @@
 """Written by sdk/generate.py. Do not edit."""
+
 # ruff: noqa
 # fmt: off
 from __future__ import annotations
@@ -27,7 +28,7 @@ Error = TypedDict('Error', {
 })
 
 Field = TypedDict('Field', {
-    'place': 'Literal["query"] | Literal["header"] | Literal["form"] | Literal["json"] | Literal["file"] | Literal["body"] | Literal["bytes"] | Literal["step"]',
+    'place': 'Literal["query"] | Literal["header"] | Literal["form"] | Literal["json"] | Literal["file"] | Literal["body"] | Literal["bytes"] | Literal["step"] | Literal["shown"]',
     'name': 'str',
     'value': 'NotRequired[str | None]',
     'spelling': 'NotRequired[str | None]',
@@ -38,12 +39,24 @@ Request = TypedDict('Request', {
     'action': 'str',
     'scope': 'str',
     'fields': 'list[Field]',
+    'also': 'NotRequired[list[str]]',
 })
 
 Passage = TypedDict('Passage', {
     'capability': 'str',
     'fate': 'Literal["read"] | Literal["staged"] | Literal["follow_up"] | Literal["stopped"]',
     'detail': 'NotRequired[str]',
+})
+
+Settlement = TypedDict('Settlement', {
+    'was': 'Literal["confirmed"] | Literal["already_satisfied"] | Literal["not_sent"] | Literal["rejected"] | Literal["contradicted"] | Literal["not_observed"] | Literal["ambiguous"] | Literal["outcome_unknown"]',
+    'reading': 'NotRequired[Answer | None]',
+})
+
+Finding = TypedDict('Finding', {
+    'by': 'str',
+    'happened': 'bool',
+    'record': 'str',
 })
 
 EffectView = TypedDict('EffectView', {
@@ -59,8 +72,23 @@ EffectView = TypedDict('EffectView', {
     'updated': 'str',
     'request': 'NotRequired[Request | None]',
     'approved_by': 'list[str]',
+    'approvals_needed': 'NotRequired[int | None]',
     'grant_expires': 'NotRequired[str | None]',
+    'standing_grant': 'NotRequired[str | None]',
     'traffic': 'list[Passage]',
+    'has_screenshot': 'NotRequired[bool]',
+    'warnings': 'NotRequired[list[str]]',
+    'settled': 'NotRequired[Settlement | None]',
+    'finding': 'NotRequired[Finding | None]',
+    'finding_reason': 'NotRequired[str | None]',
+    'erased': 'NotRequired[bool]',
+})
+
+Attachment = TypedDict('Attachment', {
+    'mime': 'str',
+    'size': 'int',
+    'sha256': 'str',
+    'base64': 'str',
 })
 
 Listing = TypedDict('Listing', {
@@ -85,11 +113,11 @@ Opened = TypedDict('Opened', {
 })
 
 Permits = TypedDict('Permits', {
-    'writes': 'Literal["read"] | Literal["allow"] | Literal["approve"] | Literal["deny"]',
+    'writes': 'Literal["read"] | Literal["stage"] | Literal["allow"] | Literal["approve"] | Literal["deny"]',
     'rules': 'NotRequired[list[str]]',
 })
 
-Attachment = TypedDict('Attachment', {
+Attachment2 = TypedDict('Attachment2', {
     'mime': 'str',
     'base64': 'str',
     'sha256': 'str',
@@ -110,7 +138,7 @@ Observed = TypedDict('Observed', {
     'tabs': 'NotRequired[list[TabInfo]]',
     'events': 'NotRequired[list[dict[str, Any]]]',
     'more_events': 'NotRequired[int | None]',
-    'attachments': 'NotRequired[list[Attachment]]',
+    'attachments': 'NotRequired[list[Attachment2]]',
 })
 
 Answer2 = TypedDict('Answer2', {
@@ -126,15 +154,23 @@ Answer2 = TypedDict('Answer2', {
     'updated': 'NotRequired[str]',
     'request': 'NotRequired[Request | None]',
     'approved_by': 'NotRequired[list[str]]',
+    'approvals_needed': 'NotRequired[int | None]',
     'grant_expires': 'NotRequired[str | None]',
+    'standing_grant': 'NotRequired[str | None]',
     'traffic': 'NotRequired[list[Passage]]',
+    'has_screenshot': 'NotRequired[bool]',
+    'warnings': 'NotRequired[list[str]]',
+    'settled': 'NotRequired[Settlement | None]',
+    'finding': 'NotRequired[Finding | None]',
+    'finding_reason': 'NotRequired[str | None]',
+    'erased': 'NotRequired[bool]',
     'sent': 'bool',
     'act_receipt': 'NotRequired[str | None]',
     'held': 'NotRequired[list[str]]',
     'tabs': 'NotRequired[list[TabInfo]]',
     'events': 'NotRequired[list[dict[str, Any]]]',
     'more_events': 'NotRequired[int | None]',
-    'attachments': 'NotRequired[list[Attachment]]',
+    'attachments': 'NotRequired[list[Attachment2]]',
 })
 
 Closed = TypedDict('Closed', {
@@ -146,6 +182,25 @@ Approver = TypedDict('Approver', {
     'key': 'str',
 })
 
+Quorum = TypedDict('Quorum', {
+    'needs': 'int',
+    'pattern': 'str',
+})
+
+Limit = TypedDict('Limit', {
+    'approver': 'str',
+    'pattern': 'str',
+})
+
+Standing = TypedDict('Standing', {
+    'name': 'str',
+    'pattern': 'str',
+    'until': 'str',
+    'count': 'NotRequired[int | None]',
+    'sum': 'NotRequired[list[Any] | None]',
+    'per': 'NotRequired[int | None]',
+})
+
 PolicyView = TypedDict('PolicyView', {
     'ledger': 'str',
     'version': 'int',
@@ -154,12 +209,15 @@ PolicyView = TypedDict('PolicyView', {
     'approvers': 'list[Approver]',
     'secrets': 'dict[str, list[str]]',
     'certificates': 'list[str]',
+    'quorums': 'NotRequired[list[Quorum]]',
+    'limits': 'NotRequired[list[Limit]]',
+    'standing': 'NotRequired[list[Standing]]',
 })
 
 class _Effect(Protocol):
     def run(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
         'Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.'
-    def prepare(self, *, timeout: float | None = None) -> EffectView:
+    def prepare(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
         'Records an effect without running any step.'
     def rehearse(self, *, id: str, timeout: float | None = None) -> EffectView:
         "Runs a prepared effect's steps and captures its write. Nothing is sent."
@@ -169,6 +227,8 @@ class _Effect(Protocol):
         "Seals a finished effect's records."
     def show(self, *, id: str, timeout: float | None = None) -> EffectView:
         'Shows an effect: its state, outcome and request.'
+    def screenshot(self, *, id: str, timeout: float | None = None) -> Attachment:
+        "Gives the latest picture of an effect's page: before its write, or where it ended without success."
     def list(self, *, state: Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"] | None = ..., before: str | None = ..., limit: int | None = ..., timeout: float | None = None) -> Listing:
         'Lists the newest effects, oldest first.'
     def __getattr__(self, name: str) -> Any: ...
@@ -203,7 +263,7 @@ class Operations:
 class _AsyncEffect(Protocol):
     async def run(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
         'Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.'
-    async def prepare(self, *, timeout: float | None = None) -> EffectView:
+    async def prepare(self, *, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
         'Records an effect without running any step.'
     async def rehearse(self, *, id: str, timeout: float | None = None) -> EffectView:
         "Runs a prepared effect's steps and captures its write. Nothing is sent."
@@ -213,6 +273,8 @@ class _AsyncEffect(Protocol):
         "Seals a finished effect's records."
     async def show(self, *, id: str, timeout: float | None = None) -> EffectView:
         'Shows an effect: its state, outcome and request.'
+    async def screenshot(self, *, id: str, timeout: float | None = None) -> Attachment:
+        "Gives the latest picture of an effect's page: before its write, or where it ended without success."
     async def list(self, *, state: Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"] | None = ..., before: str | None = ..., limit: int | None = ..., timeout: float | None = None) -> Listing:
         'Lists the newest effects, oldest first.'
     def __getattr__(self, name: str) -> Any: ...

@@ -30,7 +30,7 @@ const COMMON: [&str; 9] = [
 const GRAMMAR: &str = "A target matches exactly one element, by any of: ref (from surface_observe), role, name, \
     name_contains, value, css, within (a target). `expect` is {all or any: [ITEM], within_ms?}; an item is \
     {appears: target}, {disappears: target}, {state: {target, value?, checked?}}, {url: glob} or {response: {status?, body_contains?}}. For a password or \
-    token write ${secret:NAME}, and the host fills it in. Example step: \
+    token write ${secret:NAME}, and the host fills it in (policy.show has the names). Example step: \
     {\"action\":\"fill\",\"target\":{\"role\":\"textbox\",\"name\":\"Amount\"},\"value\":\"12\"}";
 
 pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
