@@ -28,6 +28,7 @@ pub enum Command {
     Commit(Commit),
     Seal(Seal),
     /// Shows an effect: its state, outcome and request.
+    #[group(skip)]
     Show {
         #[command(flatten)]
         show: Show,

@@ -120,3 +120,8 @@ fn milliseconds(text: &str) -> Result<u64, humantime::DurationError> {
     let unit = if text.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" };
     Ok(humantime::parse_duration(&format!("{text}{unit}"))?.as_millis().try_into().unwrap_or(u64::MAX))
 }
+
+#[test]
+fn the_commands_are_declared_consistently() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}
