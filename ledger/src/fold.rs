@@ -89,6 +89,9 @@ impl Fold {
             (Subject::Effect(id), Event::Finished { .. }) => drop(self.sending.remove(id)),
             _ => {}
         }
+        if let Some(shared) = self.shared.after_draw(record) {
+            self.shared = shared.into();
+        }
         if let Some(chain) = self.chains.remove(&record.subject) {
             self.chains
                 .insert(record.subject.clone(), Chain::extended(Some(Arc::unwrap_or_clone(chain)), frame)?.into());

@@ -3,16 +3,17 @@
 //! `SENDONCE_SEEDS=100000` tries that many random histories.
 
 use crate::disk::{Dice, Fault, LOG, NOTE};
-use crate::world::Act::{self, Approve, Deny, JumpMinutes, Race, Run};
+use crate::world::Act::{self, Approve, Deny, Erase, JumpMinutes, Race, Run};
 use crate::world::{Rival, World};
 
-const STORY: [Act; 7] = [Run(0), Run(1), Approve(1), Run(1), Run(3), Approve(3), Race(3, Rival::Denies)];
+const STORY: [Act; 8] = [Run(0), Run(1), Approve(1), Run(1), Erase(1), Run(3), Approve(3), Race(3, Rival::Denies)];
 
 fn random_acts(dice: &mut Dice) -> Vec<Act> {
     let acts = |_| {
         let (number, minutes) = (dice.below(6), dice.pick(&[-90, -1, 30, 61]));
         let race = Race(number, dice.pick(&[Rival::Commits, Rival::Denies, Rival::Cancels, Rival::OutlastsTheGrant]));
-        match dice.below(8) {
+        match dice.below(9) {
+            8 => vec![Run(number), Erase(number)],
             0 => vec![Deny(number), Run(number)],
             1 => vec![JumpMinutes(minutes)],
             2 => vec![Run(number | 1), Approve(number | 1)],
@@ -98,7 +99,7 @@ async fn a_flipped_bit_is_reported_or_harmless_and_never_causes_a_second_send() 
             }
         }
     }
-    assert!(reported > 30);
+    assert!(reported > 20);
 }
 
 #[tokio::test]

@@ -159,7 +159,7 @@ async fn flipped_zeroed_and_cut_bytes_in_the_index_forget_no_send() {
 #[test]
 fn handles_that_race_and_take_turns_at_the_index_send_each_effect_once() {
     let (dir, shop) = (new_ledger(), Shop::default());
-    let work = async || {
+    crate::race(3, async |_| {
         let ledger = Ledger::open(dir.path()).unwrap();
         ledger.stay_resident();
         for number in (0..12).chain(0..12) {
@@ -167,12 +167,6 @@ fn handles_that_race_and_take_turns_at_the_index_send_each_effect_once() {
             if number % 6 == 0 {
                 bury(&ledger).await;
             }
-        }
-    };
-    std::thread::scope(|threads| {
-        for _ in 0..3 {
-            threads
-                .spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work()));
         }
     });
     assert_eq!(shop.sends.load(SeqCst), 12);

@@ -1,5 +1,6 @@
 //! An `http` effect, and an actuator that counts it instead of sending it.
 
+use std::slice::from_ref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -29,8 +30,8 @@ pub fn payment(id: &str, url: &str) -> Submission {
 }
 
 pub fn approve(ledger: &Ledger, id: &EffectId, person: &Person) -> Result<()> {
-    let text = ledger.statement(id, GRANT)?;
-    ledger.grant(id, text.as_bytes(), &person.sign(Namespace::Grant, &text))
+    let text = ledger.statement(from_ref(id), GRANT)?;
+    ledger.grant(from_ref(id), text.as_bytes(), &person.sign(Namespace::Grant, &text))
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use sendonce_core::Result;
 use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::pack::Scope;
-use sendonce_core::signature::Namespace;
+use sendonce_core::statement;
 use sendonce_core::verify::{Demands, Verdict, verify_each};
 use sendonce_ledger::{Actuator, Attempt, Ending, Job, Ledger, Machine, Rehearsed, Submission};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +31,11 @@ fn payment(number: usize) -> Submission {
     shop::payment(&format!("pay-{number}"), &format!("{}/{}", crate::ORIGIN, ["allowed", "signed"][number % 2]))
 }
 
+fn say(ledger: &Ledger, id: &EffectId, act: statement::Act) -> Result<()> {
+    let text = ledger.act_statement(act, id, "a reason")?;
+    ledger.act(act, id, text.as_bytes(), &ANA.sign(act.namespace(), &text))
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Act {
     Run(usize),
@@ -38,6 +43,7 @@ pub enum Act {
     Race(usize, Rival),
     Approve(usize),
     Deny(usize),
+    Erase(usize),
     JumpMinutes(i64),
 }
 
@@ -107,7 +113,7 @@ impl World {
     async fn act(&self, process: &Process, act: Act) -> Result<()> {
         let ledger = &process.ledger;
         let (number, rival) = match act {
-            Act::Run(number) | Act::Approve(number) | Act::Deny(number) => (number, None),
+            Act::Run(number) | Act::Approve(number) | Act::Deny(number) | Act::Erase(number) => (number, None),
             Act::Race(number, rival) => (number, Some(rival)),
             Act::JumpMinutes(minutes) => {
                 self.clock.store(self.clock.load(SeqCst).saturating_add_signed(minutes * 60_000), SeqCst);
@@ -120,14 +126,16 @@ impl World {
             Act::Approve(_) => {
                 // A grant counts from the moment of signing, whether or not its signer hears back.
                 let until = ledger.now() + GRANT;
-                ledger.statement(id, GRANT)?;
+                ledger.statement(std::slice::from_ref(id), GRANT)?;
                 let known = self.witness.lock().signed_until.get(id).copied();
                 self.witness.lock().signed_until.insert(id.clone(), known.map_or(until, |known| known.max(until)));
                 shop::approve(ledger, id, &ANA)?;
             }
             Act::Deny(_) => {
-                let text = ledger.denial(id, "no")?;
-                ledger.deny(id, text.as_bytes(), &ANA.sign(Namespace::Deny, &text))?;
+                say(ledger, id, statement::Act::Deny)?;
+            }
+            Act::Erase(_) => {
+                say(ledger, id, statement::Act::Erase)?;
             }
             _ => ledger.run(&payment, &Watched { world: self, process, number, rival }, &Default::default()).await?,
         }
@@ -136,7 +144,7 @@ impl World {
         if process.alive.load(SeqCst) {
             let mut witness = self.witness.lock();
             witness.acknowledged.insert(head);
-            witness.denied.extend(matches!(act, Act::Deny(_)).then(|| id.clone()));
+            witness.denied.extend(matches!(act, Act::Deny(_) | Act::Erase(_)).then(|| id.clone()));
         }
         Ok(())
     }
@@ -193,7 +201,7 @@ impl Watched<'_> {
         let faults = [
             (witness.sends[id] > 1, "sent twice"),
             (self.number % 2 == 1 && !signed, "sent with no live grant"),
-            (witness.denied.contains(id), "sent after a denial"),
+            (witness.denied.contains(id), "sent after a denial or an erasure"),
             (job.cancel.is_cancelled(), "sent after it was cancelled"),
         ];
         witness.broken.extend(faults.iter().filter(|fault| fault.0).map(|(_, what)| format!("{what}: {id}")));
