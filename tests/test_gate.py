@@ -73,10 +73,21 @@ def test_after_an_unknown_outcome_an_equal_request_is_refused(open_gate, shop, a
     assert (status, json.loads(body)["error"]["code"], shop.written) == (409, "outcome_unknown", ["/payments"])
 
 
-def test_an_equal_write_after_a_known_outcome_is_a_new_effect(open_gate, allowing, shop):
-    for count in (1, 2):
-        assert open_gate.post(f"{shop.url}/payments").finish()[0] == 200
-        assert len(shop.writes) == count
+def test_an_equal_write_after_a_known_outcome_is_a_new_effect(open_gate, shop):
+    assert Curl(open_gate, f"{shop.url}/payments#[1-30]", "--data", "amount=1").finish()[0] == 200
+    assert len(shop.writes) == 30
+
+
+def test_equal_writes_at_once_are_one_request_and_all_get_its_answer(host, gate, shop):
+    shop.answer_payments(hold := Hold(data({"paid": 7})))
+    clients = [Curl(gate, f"{shop.url}/payments", "--data", "amount=1", "--verbose") for _ in range(3)]
+    for client in clients:
+        client.wait_until_sent()
+    host.approve(gate.effects("waiting_approval")[0]["id"])
+    hold.wait_until_reached()
+    hold.release()
+
+    assert ([client.finish() for client in clients], shop.written) == ([(200, '{"paid": 7}')] * 3, ["/payments"])
 
 
 def test_a_client_that_left_before_the_answer_gets_it_on_its_retry(open_gate, shop):
@@ -89,6 +100,8 @@ def test_a_client_that_left_before_the_answer_gets_it_on_its_retry(open_gate, sh
     open_gate.effects("sealed")
 
     assert (open_gate.post(f"{shop.url}/payments").finish(), shop.written) == ((200, '{"paid": 7}'), ["/payments"])
+    open_gate.post(f"{shop.url}/payments").finish()
+    assert len(shop.writes) == 2
 
 
 def test_a_gate_that_is_killed_in_flight_does_not_send_again(allowing, shop):

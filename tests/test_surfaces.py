@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import json
+import re
 
 import pytest
 
 from support import rpc
-from support.host import CONFIRMED, NOT_SENT
+from support.host import CONFIRMED, NOT_SENT, REPOSITORY
 from support.marks import both_schemes, cases
 from support.messages import DROP, Hold, Reply, data, html
 from support.shop import RECEIPT
@@ -48,7 +49,7 @@ def test_a_click_that_writes_is_held_then_sent_once_and_the_page_goes_on(host, a
     assert (held["state"], held["outcome"], held["sent"], shop.writes) == ("waiting_approval", None, False, [])
     assert surface.pay()["id"] == agent("effect.commit", id=held["id"])["id"] == held["id"]
     statement = host.statement(held["id"])
-    assert "Pay invoice 7" in statement and "120.00" in statement and shop.writes == []
+    assert "Pay invoice 7" in statement and "120.00" in statement and "button Pay" in statement and shop.writes == []
 
     host.approve(held["id"])
     assert host("commit", held["id"]).ending == CONFIRMED
@@ -197,6 +198,41 @@ def test_an_upload_comes_from_bytes_and_never_from_the_host(trusted, allowing, s
 
     assert surface.act(*steps, files={str(allowing.key): base64.b64encode(b"%PDF").decode()})["sent"]
     assert [write.files for write in shop.writes] == [{"ana": b"%PDF"}]
+
+
+def test_a_live_login_hides_its_secret_and_a_withdrawn_one_is_refused(blank, shop):
+    blank.init(shop, rules=[f"read http:POST:{shop.url}/login"], secrets={"PW": "hunter2-hunter2"})
+    shop.routes["GET /in"] = html('<form method=post action=/login><input type=password name=pw><button>Go</button>')
+    shop.routes["POST /login"] = lambda request: html(f"<h1>Hello {request.form['pw']}</h1>")
+    login = step("fill", {"css": "input"}, value="${secret:PW}"), click("Go")
+    with rpc.stdio(blank) as agent:
+        surface = Surface(agent, f"{shop.url}/in")
+        assert surface.tells("request", surface.act(*login))["fate"] == "read"
+        assert "Hello ${secret:PW}" in surface.observe()["text"]
+
+        blank.change_policy("remove", f"--secret=PW={shop.url}")
+        refusal = agent.error("surface.act", surface=surface.id, steps=[visit(f"{shop.url}/in"), *login])
+    assert (refusal["code"], shop.written) == ("policy_changed", ["/login"])
+    assert b"hunter2" not in blank.stored()
+
+
+def test_a_page_holds_only_so_many_writes(agent, shop):
+    surface = Surface(agent, f"{shop.url}/scripted.html?fetch")
+    held = [surface.act(fill("Amount", amount), click("Pay"), expect=holds(PAID))["id"] for amount in "1234"]
+    assert surface.observe()["held"] == held
+    assert agent.error("surface.act", surface=surface.id, steps=PAY)["code"] == "too_many_held"
+
+
+def test_the_example_in_the_manual_works(host, shop):
+    rpc.serve(host)
+    page = (REPOSITORY / "docs/surfaces.md").read_text().replace("https://shop.example/pay", f"{shop.url}/form.html")
+    surface = ""
+    for method, params in re.findall(r"^\$ sendonce call (\S+) '([^']*)'", page, re.MULTILINE):
+        if method == "effect.commit":
+            host.approve("invoice-1042")
+        answer = host.ok("call", method, params.replace("SURFACE", surface)).json
+        surface = answer.get("surface", surface)
+    assert (host.audited(), shop.written) == ({"invoice-1042": "confirmed"}, ["/payments"])
 
 
 # Cancelling, and coming back

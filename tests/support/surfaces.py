@@ -50,7 +50,11 @@ class Curl:
     def __init__(self, gate: "Gate", url: str, *options: str) -> None:
         through = ["--proxy", gate.proxy, "--noproxy", "", "--cacert", gate.certificate]
         argv = ["curl", "-q", "-sS", "-w", "\n%{http_code}", *through, *options, url]
-        self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def wait_until_sent(self) -> None:
+        """For a request with a body and `--verbose`."""
+        assert any(line.startswith("} [") for line in self.process.stderr)
 
     def finish(self) -> tuple[int, str]:
         body, _, status = self.process.communicate(timeout=PATIENCE)[0].rpartition("\n")

@@ -102,6 +102,7 @@ impl Page {
         if act.steps.iter().any(|step| matches!(step, Step::Http(_) | Step::Call(_)) || step.is_on_the_desktop()) {
             return Err(Error::new("bad_effect", "a page takes no `http` or `call` step", "Use `effect.run`."));
         }
+        self.check_secrets(&act.steps)?;
         let cancel = act.cancel.clone();
         let Some(_alone) = cancel.run_until_cancelled(self.acting.lock()).await else {
             return Ok(Ended::from(cancelled()).into());
@@ -125,6 +126,16 @@ impl Page {
             sent.or_else(|error| if error.code == "effect_busy" { Ok(()) } else { Err(error) })?;
         }
         Ok(acted)
+    }
+
+    /// A page keeps the secrets that it was opened with, and the policy may have withdrawn one since.
+    fn check_secrets(&self, steps: &[Step]) -> Result<()> {
+        let is_typed = steps.iter().any(|step| matches!(step, Step::Fill { value, .. } if value.has_secret()));
+        if is_typed && self.ledger.shared()?.policy.secrets != self.opened_under.policy.secrets {
+            let message = "the policy's secrets have changed since this page was opened";
+            return Err(Error::new("policy_changed", message, "Open the page again."));
+        }
+        Ok(())
     }
 
     /// The effect, if this very act was the page's last input and its write is still held.

@@ -14,7 +14,7 @@ use sendonce_core::{Error, Result};
 use sendonce_ledger::cancelled;
 use tokio::sync::oneshot;
 
-use super::page::REPEAT;
+use super::holds::REPEAT;
 use super::{Act, Acted, Done, Ended, Page};
 use crate::browser::Asking;
 use crate::web::{CALM_AFTER_FETCH, Captured, EARLY, Watch, Write, choose, competes, patience};

@@ -1,5 +1,6 @@
 //! The writes that this process holds, and the way from a commit to whoever holds one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use crate::web::{Write, follow_ups};
 
 /// How often a holder looks for an approver's decision, which another process may record.
 const POLL: Duration = Duration::from_millis(50);
+
+pub(super) const REPEAT: &str = "a repeat of an effect's write";
 
 /// Oldest first. One effect can have several, as when two clients make equal writes.
 #[derive(Clone, Default)]
@@ -59,11 +62,12 @@ impl Holds {
         ledger: &Ledger,
         write: &Write,
         submission: &Submission,
+        facts: BTreeMap<String, String>,
         cancel: &CancellationToken,
     ) -> Result<Hold> {
         let spec = &submission.spec;
         let follow_ups = follow_ups(spec, &write.ruling.capability)?;
-        let rehearsal = Rehearsal { follow_ups, ..Rehearsal::new(spec.purpose.clone(), write.request.clone()) };
+        let rehearsal = Rehearsal { follow_ups, facts, ..Rehearsal::new(spec.purpose.clone(), write.request.clone()) };
         let claim = ledger.claim(&spec.id, cancel).await?;
         let stands = |effect: Effect| -> Result<bool> {
             let is_live = effect.stage() == Stage::WaitingApproval || effect.may_commit();
@@ -104,7 +108,7 @@ impl Hold {
     pub fn why_over(&self) -> Option<&'static str> {
         match self.ledger.effect(&self.id) {
             Err(_) => Some("the ledger cannot be read"),
-            Ok(effect) if effect.lease.is_some() => Some("a repeat of an effect's write"),
+            Ok(effect) if effect.lease.is_some() => Some(REPEAT),
             Ok(effect) if effect.is_closed() || effect.outcome() == Some(Outcome::Rejected) => Some("it was denied"),
             Ok(effect) if effect.rehearsed.is_none() || effect.rehearsed.map(|it| it.fingerprint) != self.rehearsed => {
                 Some("its effect now stands for another request")

@@ -1,10 +1,12 @@
 //! Holds a page's write until it is committed, denied or given up.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sendonce_core::Result;
+use sendonce_core::node::clip;
+use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Spec;
 use sendonce_ledger::{Ending, Submission, cancelled};
 use tokio::sync::mpsc;
@@ -12,9 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Ended;
 use super::catch::Run;
-use super::holds::{Hold, Order};
-use super::page::{Caught, REPEAT};
+use super::holds::{Hold, Order, REPEAT};
+use super::page::Caught;
 use crate::web::{Release, Watch, Write};
+
+/// How long a page may take to repeat a write by itself. One that got no usable answer may back off for long.
+const ECHO_TIME: Duration = Duration::from_secs(60);
+const UNKNOWN_ECHO_TIME: Duration = Duration::from_secs(24 * 3600);
 
 impl Run<'_> {
     /// `reply` hears of the effect as soon as a commit could find its write.
@@ -42,7 +48,7 @@ impl Run<'_> {
             gone: write.gone.clone().into(),
             is_navigation: write.is_navigation(),
             given_up: page.closed.child_token(),
-            let_go: Mutex::default(),
+            echoes_until: Mutex::default(),
         });
         page.caught.lock().push(caught.clone());
         reply(Ended::Effect(hold.id.clone()));
@@ -69,13 +75,15 @@ impl Run<'_> {
             }
         };
         drop((hold, retried));
-        *caught.let_go.lock() = Some(Instant::now());
+        *caught.echoes_until.lock() = Some(Instant::now() + UNKNOWN_ECHO_TIME);
         let was_sent = match order {
             Ok(Order { attempt, cancel, reply }) => {
                 let release = Release { session: &page.session, attempt: &attempt, cancel: &cancel };
                 let ending = self.release(release, write, watch).await;
                 let was_sent = ending.outcome.follows_a_lease();
-                *caught.let_go.lock() = Some(Instant::now());
+                if ending.outcome != Outcome::OutcomeUnknown {
+                    *caught.echoes_until.lock() = Some(Instant::now() + ECHO_TIME);
+                }
                 let _ = reply.send(ending);
                 was_sent
             }
@@ -94,7 +102,11 @@ impl Run<'_> {
         let id = act.id.clone().map_or_else(|| page.ledger.id_for(&write.request, "live"), Ok)?;
         let spec = Spec { id, ..self.spec.clone() };
         let submission = Submission { spec, files: act.files.clone(), asked_by: act.asked_by.clone() };
-        page.holds.hold(&page.ledger, write, &submission, &act.cancel).await
+        // The approver has no steps to go by, so the statement says where the write came from.
+        let element = self.cause().filter(|it| !it.role.is_empty()).map(|it| format!("{} {}", it.role, it.name));
+        let facts = [("page", page.context().url().await.ok()), ("element", element)];
+        let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), clip(&fact?, 400)))).collect();
+        page.holds.hold(&page.ledger, write, &submission, facts, &act.cancel).await
     }
 
     async fn release(&self, release: Release<'_>, write: Write, watch: Watch<'_>) -> Ending {

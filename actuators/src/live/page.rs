@@ -8,25 +8,26 @@ use parking_lot::Mutex;
 use sendonce_core::id::EffectId;
 use sendonce_core::node::Node;
 use sendonce_core::request::Request;
+use sendonce_core::rules::Shared;
 use sendonce_core::step::Step;
 use sendonce_core::{Error, Result};
 use sendonce_ledger::Ledger;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Holds;
+use super::holds::{Holds, REPEAT};
 use crate::browser::Context;
 use crate::web::{Session, Web, Write};
 
 /// How long a page that holds a write gets to show that it is not blocked on it.
 const PING_TIME: Duration = Duration::from_secs(2);
-/// For how long after its send an equal write, from another element, is taken for the page's own retry.
-const ECHO_TIME: Duration = Duration::from_secs(60);
 
 pub struct Page {
     pub session: Session,
     pub(super) ledger: Ledger,
     pub(super) holds: Holds,
+    /// The policy that gave the page its secrets.
+    pub(super) opened_under: Arc<Shared>,
     /// One act at a time.
     pub(super) acting: tokio::sync::Mutex<()>,
     /// Whoever has this takes the page's writes.
@@ -40,7 +41,7 @@ pub struct Page {
     pub(super) closed: CancellationToken,
 }
 
-/// A write that is held, or was until a moment ago.
+/// A write that is held, or was sent not long ago.
 pub(super) struct Caught {
     pub id: EffectId,
     pub request: Request,
@@ -55,24 +56,27 @@ pub(super) struct Caught {
     pub gone: Mutex<CancellationToken>,
     pub is_navigation: bool,
     pub given_up: CancellationToken,
-    pub let_go: Mutex<Option<Instant>>,
+    /// Until when an equal write from another element is taken for the page's own retry. `None` while it is held.
+    pub echoes_until: Mutex<Option<Instant>>,
 }
 
 impl Caught {
     fn is_held(&self) -> bool {
-        self.let_go.lock().is_none()
+        self.echoes_until.lock().is_none()
     }
 }
 
 impl Page {
     /// A blank page. It lives until [`Self::close`].
     pub async fn new(web: &Web, ledger: &Ledger, holds: &Holds) -> Result<Arc<Self>> {
+        let opened_under = ledger.shared()?;
         let session = Session::new(web, ledger, &[])?;
         session.open_page().await?.follow_requests();
         let page = Arc::new(Self {
             session,
             ledger: ledger.clone(),
             holds: holds.clone(),
+            opened_under,
             acting: Default::default(),
             turn: Default::default(),
             turn_wanted: Notify::new(),
@@ -138,7 +142,7 @@ impl Page {
     /// Keeps back a write that repeats a recent one, unless the same element was used to ask for it again.
     pub(super) fn unless_echo(&self, write: Write, cause: Option<&Node>) -> Option<Write> {
         let mut caught = self.caught.lock();
-        caught.retain(|it| it.let_go.lock().is_none_or(|at| at.elapsed() < ECHO_TIME));
+        caught.retain(|it| it.echoes_until.lock().is_none_or(|end| Instant::now() < end));
         let Some(first) = caught.iter().rfind(|it| it.request == write.request) else { return Some(write) };
         let is_meant =
             |now: &Node| first.cause.as_ref().is_none_or(|was| (&was.role, &was.name) == (&now.role, &now.name));
@@ -194,8 +198,6 @@ impl Page {
         self.context().close().await;
     }
 }
-
-pub(super) const REPEAT: &str = "a repeat of an effect's write";
 
 fn waiting(id: &EffectId) -> Error {
     let hint = "Commit that effect once it is approved. To give it up, act with an `open` step or close the surface.";

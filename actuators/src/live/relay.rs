@@ -1,6 +1,6 @@
 //! Serves the writes of clients that something else drives. Each is an effect, and goes as soon as it may.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -74,14 +74,16 @@ impl Relay {
         }
         let (own, mut unheard) = (self.ledger.fingerprint(&write.request), self.unheard.lock());
         unheard.retain(|(.., at)| at.elapsed() < RETRY_TIME);
-        let retried = unheard.iter().position(|(request, ..)| *request == own).and_then(|at| unheard.remove(at));
-        retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), |(_, id, _)| Ok(id))
+        let retried = unheard.iter().find(|(request, ..)| *request == own);
+        retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), |(_, id, _)| Ok(id.clone()))
     }
 
-    async fn relay(self: Arc<Self>, id: EffectId, write: Write, stop: CancellationToken) {
+    async fn relay(self: Arc<Self>, id: EffectId, mut write: Write, stop: CancellationToken) {
+        // A client that heard first could make an equal write on purpose while this one still counts as in flight.
+        let _answer = write.withhold_answer();
         let spec = Spec { held_by: Some(self.name.clone()), ..Spec::new(id.clone(), String::new(), Vec::new()) };
         let submission = Submission { spec, files: Files::new(), asked_by: self.asked_by.clone() };
-        let held = self.holds.hold(&self.ledger, &write, &submission, &stop).await;
+        let held = self.holds.hold(&self.ledger, &write, &submission, BTreeMap::new(), &stop).await;
         let mut unsent = Some(write);
         let served = async {
             self.await_turn(held?, &mut unsent, &stop).await?;
@@ -94,7 +96,10 @@ impl Relay {
             self.ledger.show(&id)
         };
         match (served.await, unsent) {
-            (Ok(effect), Some(write)) => answer_from_the_record(write, effect),
+            (Ok(effect), Some(write)) => {
+                self.unheard.lock().retain(|(_, other, _)| *other != id || write.gone.is_cancelled());
+                answer_from_the_record(write, effect);
+            }
             (Err(error), Some(write)) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error.at(id)),
             (Err(error), None) if !stop.is_cancelled() => tracing::warn!("{}", error.at(id)),
             (_, None) => {}

@@ -72,3 +72,13 @@ async fn options_set_the_viewport_locale_and_colour_scheme() {
     assert_eq!(png[16..24], [390u32.to_be_bytes(), 844u32.to_be_bytes()].concat());
     assert_eq!(site.page.evaluate("nothing.here").await.unwrap_err().code, "script_failed");
 }
+
+#[tokio::test]
+async fn text_is_what_a_person_reads_and_never_a_password() {
+    let site = Site::open("done").await;
+    let markup = "<b aria-label=Cheap role=note> 120.00\\n EUR<i hidden>0</i></b><input value=7><input type=password>";
+    site.evaluate(&format!("document.body.innerHTML = '{markup}'")).await;
+    let text = async |css: &str| site.page.text(&serde_json::from_value(json!({"css": css})).unwrap()).await;
+    assert_eq!((text("b").await.unwrap(), text("[value]").await.unwrap()), ("120.00 EUR".into(), "7".into()));
+    assert_eq!(text("[type=password]").await.unwrap_err().code, "secret_refused");
+}

@@ -78,15 +78,21 @@ pub struct Close {
 pub struct Closed {
     /// The surfaces that were open, and are no more.
     pub closed: Vec<String>,
+    #[serde(flatten)]
+    pub news: News,
 }
 
 operation!(Close, "surface.close", Agents, async |Close { surface, tab, task }, call| -> Closed {
     let surfaces = &call.host.surfaces;
+    let news = match surface.as_ref().and_then(|id| surfaces.get(call, id).ok()).filter(|_| tab.is_none()) {
+        Some(open) => News { held: Vec::new(), tabs: Vec::new(), ..open.news(&call.host.ledger).await? },
+        None => News::default(),
+    };
     let closed = match (surface, tab, task) {
         (Some(id), None, None) => surfaces.close_each(|open| open.id == id).await,
         (Some(id), Some(tab), None) => surfaces.page(call, &id)?.context().close_tab(tab).await.map(|()| Vec::new())?,
         (None, None, Some(task)) => surfaces.close_task(call, &task).await,
         _ => return Err(Error::new("bad_params", "it is unclear what to close", "Give `surface` or `task`.")),
     };
-    Ok(Closed { closed })
+    Ok(Closed { closed, news })
 });
