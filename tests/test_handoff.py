@@ -1,9 +1,15 @@
 """Effects that are computed from Python's state, and sessions that move between ledgers."""
 
+import json
+import re
+import subprocess
+import sys
+
 import pytest
 
-from support.host import CONFIRMED, NOT_SENT, WAITING
+from support.host import BINARY, CONFIRMED, NOT_SENT, REPOSITORY, WAITING
 from support.machine import running
+from support.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -116,10 +122,42 @@ def test_a_damaged_or_foreign_handoff_is_refused_and_changes_nothing(host, secon
     assert second.ok("fsck")["records"] == before
 
 
-def test_an_agent_cannot_export_or_import(host):
+def test_agents_hand_off_only_through_the_operators_folder_and_trust(host, second):
     saved(host, "x = 1")
     with running(host) as machine:
-        machine.call.error("session.export", name="work", out=str(host.root / "stolen.pack"))
-        machine.call.error("session.import", pack=str(exported(host)), trust=str(host.trust()), name="copy")
-        assert [it["name"] for it in machine.call("session.list")["sessions"]] == ["work"]
-    assert not (host.root / "stolen.pack").exists()
+        assert machine.call.error("session.export", name="work")["code"] == "no_handoffs"
+        machine.call.error("session.export_to", name="work", out=str(host.root / "chosen.pack"))
+    assert not (host.root / "chosen.pack").exists()
+
+    folder = host.file(second.trust().read_bytes(), "handoffs/other.trust").parent
+    host.env["SENDONCE_HANDOFFS"] = second.env["SENDONCE_HANDOFFS"] = str(folder)
+    with running(host) as machine:
+        machine.call("session.create", name="../up")
+        assert (folder / machine.call("session.export", name="../up")["file"]).parent.samefile(folder)
+        file = machine.call("session.export", name="work")["file"]
+    with running(second) as machine:
+        assert machine.call.error("session.import", file=file)["code"] == "handoff_rejected"
+        host.file(host.trust().read_bytes(), "handoffs/first.trust")
+        for outside in [f"../{exported(host).name}", str(exported(host))]:
+            assert machine.call.error("session.import", file=outside)["code"] == "bad_file"
+        machine.call("session.import", file=file)
+        machine.call("session.open", name="work")
+        assert machine("x") == "1"
+
+
+def test_the_example_in_the_manual_pays_once(blank, shop):
+    manual = (REPOSITORY / "docs/memory.md").read_text()
+    [set_up], [program] = (re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL) for language in ["sh", "python"])
+    env = blank.env | {
+        "SHOP": shop.url,
+        "PATH": f"{BINARY.parent}:{blank.env['PATH']}",
+        "PYTHONPATH": str(REPOSITORY / "sdk/python"),
+        "SENDONCE": str(BINARY),
+        "SENDONCE_PYTHON": sys.executable,
+    }
+    folder = blank.root / "example"
+    folder.mkdir()
+    both = ["sh", "-ec", f'{set_up}\nexec "$0" -c "$1"', sys.executable, program]
+    printed = subprocess.check_output(both, cwd=folder, env=env, text=True, timeout=PATIENCE)
+    assert printed.splitlines()[-2:] == ["confirmed", "confirmed"]
+    assert [json.loads(write.body) for write in shop.writes] == [{"amount": "120.50"}]

@@ -38,7 +38,8 @@ def test_an_exception_is_an_error_and_the_state_lives_on(machine, ending, shown)
 
 def test_a_checkpoint_is_exact_and_restores_many_times(machine):
     machine(
-        "import os, random, numpy.random\nsquares = (n * n for n in range(9))\nnext(squares)\nfile = open(os.__file__, 'rb', 0)"
+        "import os, random, numpy.random\n"
+        "squares = (n * n for n in range(9))\nnext(squares)\nfile = open(os.__file__, 'rb', 0)"
     )
     draw = "next(squares), random.random(), numpy.random.rand(), file.read(40)"
     first = machine.checkpoint()

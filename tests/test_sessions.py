@@ -73,10 +73,9 @@ def test_unchanged_data_is_not_stored_again(host):
     with running(host) as machine:
         machine("import random; random.seed(1); notes = []; data = bytearray(random.randbytes(20 << 20))")
         assert machine.call("session.create", name="work")["added_bytes"] > 20 << 20
-        digest = machine("import zlib; notes.append('more'); data[9 << 20 : 9 << 20] = b'shift'; zlib.crc32(data)")
     with running(host) as machine:
         machine.call("session.open", name="work")
-        machine("import zlib; notes.append('more'); data[9 << 20 : 9 << 20] = b'shift'")
+        digest = machine("import zlib; notes.append('more'); data[9 << 20 : 9 << 20] = b'shift'; zlib.crc32(data)")
         assert machine.call("session.checkpoint", name="work")["added_bytes"] < 2 << 20
         assert machine.call("session.checkpoint", name="work")["added_bytes"] == 0
         machine.call("session.open", name="work")

@@ -3,7 +3,7 @@
 use sendonce_core::Result;
 
 use super::Context;
-use crate::ops::machine::handoff::{Export, Import};
+use crate::ops::machine::exchange::{ExportTo, ImportFrom};
 use crate::ops::machine::revision::Revision;
 use crate::ops::machine::session::{Inspect, List, Session, Sessions};
 use crate::output::{Present, count};
@@ -19,8 +19,8 @@ pub enum Command {
 pub enum Verb {
     List(List),
     Inspect(Inspect),
-    Export(Export),
-    Import(Import),
+    Export(ExportTo),
+    Import(ImportFrom),
 }
 
 impl Command {

@@ -47,7 +47,7 @@ class Pickler(pickle.Pickler):
             reduced = reduce_member(value)
         elif kind.__module__ == "dataclasses":
             reduced = reduce_constant(value, sys.modules["dataclasses"])
-        elif value is random._inst:  # type: ignore[attr-defined]
+        elif value is random._inst:
             # `from random import choice` binds a method of this.
             reduced = reduce_constant(value, random)
         else:

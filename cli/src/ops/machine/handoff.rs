@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use schemars::JsonSchema;
 use sendonce_core::id::{EffectId, RecordId};
@@ -18,7 +18,6 @@ use super::chunks::{self, Digest, Manifest};
 use super::revision::{Content, Name, Origin, Revision, contents};
 use super::session::Session;
 use crate::files;
-use crate::ops::operation;
 use crate::output::progress;
 
 const COVER: &str = "handoff/";
@@ -63,55 +62,31 @@ pub fn computed(ledger: &Ledger, name: &Name) -> Result<Vec<Computed>> {
     contents(ledger, &name.effects_topic())?.into_iter().map(describe).collect()
 }
 
-/// Writes a session, with all its revisions, as a pack for another ledger.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
-#[serde(deny_unknown_fields)]
-pub struct Export {
-    pub name: Name,
-    #[arg(long, value_name = "FILE")]
-    pub out: PathBuf,
-}
-
-operation!(Export, "session.export", Operators, async |Export { name, out }, call| -> Session {
-    let ledger = &call.host.ledger;
+pub fn export(ledger: &Ledger, name: Name, out: &Path) -> Result<Session> {
     let session = Session::of(ledger, name.clone())?;
-    files::write(&out, |out| {
+    files::write(out, |out| {
         let cover = format!("{COVER}{}", hex::encode(random::<16>()));
         let topics = [name.topic(), name.chunks_topic(), cover.clone()].map(Subject::Topic);
         ledger.note(&cover, "handoff", &Cover { name, effects: session.effects.clone() }, &[])?;
         ledger.pack(Scope::Subjects(topics.into()), out, progress("Packing"))
     })?;
     Ok(session)
-});
-
-/// Verifies a handoff, and adds the revisions that this ledger lacks. It runs no Python.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
-#[serde(deny_unknown_fields)]
-pub struct Import {
-    pub pack: PathBuf,
-    /// The identity of the host that exported it, from `sendonce trust`.
-    #[arg(long, value_name = "FILE")]
-    pub trust: PathBuf,
-    /// Another name to give the session here.
-    #[arg(long)]
-    pub name: Option<Name>,
 }
 
-operation!(Import, "session.import", Operators, async |this, call| -> Session {
-    let ledger = &call.host.ledger;
-    let trust = Trust::parse(&files::read(&this.trust, files::SMALL)?).map_err(|it| it.at(this.trust.display()))?;
-    let Handoff { cover, revisions } = Handoff::read(&this.pack, &trust)?;
-    let name = this.name.unwrap_or(cover.name);
+/// Adds the revisions that this ledger lacks. Nothing is written before all of the pack is verified.
+pub fn import(ledger: &Ledger, pack: &Path, trust: &Trust, name: Option<Name>) -> Result<Session> {
+    let Handoff { cover, revisions } = Handoff::read(pack, trust)?;
+    let name = name.unwrap_or(cover.name);
     let here = name.revisions(ledger)?;
     if here.iter().zip(&revisions).any(|(ours, (theirs, _))| ours.identity() != theirs.identity()) {
         let message = format!("the session {name} here has revisions that the handoff lacks");
-        return Err(Error::new("session_diverged", message, "Import it under another name, with --name."));
+        return Err(Error::new("session_diverged", message, "Import it under another `name`."));
     }
     let new = revisions.get(here.len()..).unwrap_or_default();
 
     // The file is read again. Only chunks with the digests of the first reading are taken, in case it has changed.
     let (wanted, mut store, mut stored) = (digests(new), name.store(ledger)?, Ok(()));
-    verified(&this.pack, &trust, |_, payloads| {
+    verified(pack, trust, |_, payloads| {
         for chunk in payloads.iter().map(Payload::content) {
             let digest = Digest::of(chunk);
             if stored.is_ok() && wanted.contains(&digest) {
@@ -129,7 +104,7 @@ operation!(Import, "session.import", Operators, async |this, call| -> Session {
         head = Some(name.append(ledger, head, &Content { origin, ..revision.content.clone() }, &manifest)?.revision);
     }
     Session::of(ledger, name)
-});
+}
 
 fn adopt_effects(ledger: &Ledger, name: &Name, effects: &[Computed]) -> Result<()> {
     let (own, known) = (ledger.shared()?.ledger, contents::<EffectId>(ledger, &name.effects_topic())?);

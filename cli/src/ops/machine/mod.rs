@@ -2,7 +2,8 @@
 
 mod chunks;
 mod compute;
-pub mod handoff;
+pub mod exchange;
+mod handoff;
 mod history;
 mod live;
 pub mod project;
@@ -37,8 +38,10 @@ entries!(
     session::Complete,
     session::List,
     session::Inspect,
-    handoff::Export,
-    handoff::Import,
+    exchange::Export,
+    exchange::Import,
+    exchange::ExportTo,
+    exchange::ImportFrom,
 );
 
 const MOST_CODE: usize = 8 << 20;
