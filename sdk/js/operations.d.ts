@@ -34,6 +34,16 @@ export type Attachment2 = { "mime": string; "base64": string; "sha256": string; 
 export type Observed = { "text": string; "digest": string; "lines": number; "continuation"?: string | null; "url": string; "title"?: string; "count"?: number | null; "obstacle"?: Error | null; "policy"?: Permits | null; "held"?: Array<string>; "tabs"?: Array<TabInfo>; "events"?: Array<Event>; "more_events"?: number | null; "attachments"?: Array<Attachment2> };
 export type Answer2 = { "id"?: string; "state"?: "prepared" | "waiting_approval" | "approved" | "sending" | "finished" | "sealed"; "outcome"?: "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown" | null; "receipt"?: string | null; "response"?: Answer | null; "result"?: any; "error"?: Error | null; "purpose"?: string; "asked_by"?: string; "updated"?: string; "request"?: Request | null; "approved_by"?: Array<string>; "approvals_needed"?: number | null; "grant_expires"?: string | null; "standing_grant"?: string | null; "traffic"?: Array<Passage>; "has_screenshot"?: boolean; "warnings"?: Array<string>; "settled"?: Settlement | null; "finding"?: Finding | null; "finding_reason"?: string | null; "erased"?: boolean; "sent": boolean; "act_receipt"?: string | null; "held"?: Array<string>; "tabs"?: Array<TabInfo>; "events"?: Array<Event>; "more_events"?: number | null; "attachments"?: Array<Attachment2> };
 export type Closed = { "closed": Array<string> };
+export type Evaluated = { "value"?: string | null; "stdout": string; "stderr"?: string };
+export type Checkpointed = { "checkpoint": string; "dropped"?: string | null };
+export type Project = { "commit": string; "tree": string; "diff"?: string | null; "untracked": boolean };
+export type Origin = { "ledger": string; "revision": string };
+export type Revision = { "name": string; "revision": string; "at": string; "by": string; "checkpoint": string; "project"?: Project | null; "python": string; "variables": Array<string>; "unsaved": Record<string, string>; "bytes": number; "added_bytes": number; "completed": boolean; "origin"?: Origin | null };
+export type Opened2 = { "name": string; "revision": string; "at": string; "by": string; "checkpoint": string; "project"?: Project | null; "python": string; "variables": Array<string>; "unsaved": Record<string, string>; "bytes": number; "added_bytes": number; "completed": boolean; "origin"?: Origin | null; "project_changed": boolean };
+export type Sessions = { "sessions": Array<Revision> };
+export type Computed = { "id": string; "taken_by"?: string | null };
+export type Session = { "name": string; "head": string; "revisions": Array<Revision>; "effects": Array<Computed> };
+export type Exported = { "file": string };
 export type Approver = { "name": string; "key": string };
 export type Quorum = { "needs": number; "pattern": string };
 export type Limit = { "approver": string; "pattern": string };
@@ -72,6 +82,34 @@ export interface Operations {
     act(params: Given<{ "surface": string; "steps": Array<{ "action": "open"; "url": string } | { "action": "click"; "target": Target; "dialog"?: "accept" | "dismiss" | null } | { "action": "fill"; "target": Target; "value": string } | { "action": "select"; "target": Target; "value": string } | { "action": "check"; "target": Target } | { "action": "uncheck"; "target": Target } | { "action": "press"; "key": string; "target"?: Target | null } | { "action": "upload"; "target": Target; "file": string } | { "action": "hover"; "target": Target } | { "action": "scroll"; "target"?: Target | null; "x"?: number | null; "y"?: number | null } | { "action": "drag"; "target": Target; "to": Target } | { "action": "wait"; "ms"?: number | null; "target"?: Target | null } | { "action": "screenshot" } | { "action": "http"; "method"?: string | null; "url": string; "headers"?: Record<string, string>; "json"?: any; "form"?: Record<string, string> | null; "body"?: string | null } | { "action": "call"; "app": string; "export": string; "input"?: any } | { "action"?: "open_app" | "activate_app" | "ax_press" | "ax_set_value" | "menu_click" | "click_ref" | "mouse_down" | "mouse_up" | "type" | "hotkey" | "fn_key" | "click" | "scroll" | "drag"; "sensor"?: string; "verify"?: string }>; "expect"?: Expect | null; "id"?: string | null; "purpose"?: string | null; "send"?: string | null; "follow_ups"?: Array<string>; "files"?: Record<string, string> }>, options?: CallOptions): Promise<Answer2>;
     /** Closes a surface, one of its tabs, or a task's surfaces. Their held writes are not sent. */
     close(params?: Given<{ "surface"?: string | null; "tab"?: number | null; "task"?: string | null }>, options?: CallOptions): Promise<Closed>;
+  };
+  machine: {
+    /** Runs Python that keeps its variables. It has no network and writes no files. */
+    run(params: Given<{ "code": string; "files"?: Record<string, string>; "uploads"?: Array<string>; "timeout_ms"?: number | null }>, options?: CallOptions): Promise<Evaluated>;
+    /** Keeps an exact copy of Python's state, for as long as this host runs. */
+    checkpoint(params?: Given<Record<string, any>>, options?: CallOptions): Promise<Checkpointed>;
+    /** Puts Python back to a checkpoint. Effects are neither undone nor repeated. */
+    restore(params: Given<{ "checkpoint": string }>, options?: CallOptions): Promise<Record<string, any>>;
+    /** Empties Python's state. Checkpoints stay. */
+    reset(params?: Given<Record<string, any>>, options?: CallOptions): Promise<Record<string, any>>;
+  };
+  session: {
+    /** Starts a session, with Python's present state as its first revision. */
+    create(params: Given<{ "name": string }>, options?: CallOptions): Promise<Revision>;
+    /** Saves Python's state as a session's next revision. `unsaved` lists what it could not keep. */
+    checkpoint(params: Given<{ "name": string }>, options?: CallOptions): Promise<Revision>;
+    /** Replaces Python's state with a session's latest revision, or an earlier one. */
+    open(params: Given<{ "name": string; "revision"?: string | null }>, options?: CallOptions): Promise<Opened2>;
+    /** Saves a session's last revision. */
+    complete(params: Given<{ "name": string }>, options?: CallOptions): Promise<Revision>;
+    /** Lists the sessions, each as its latest revision. */
+    list(params?: Given<Record<string, any>>, options?: CallOptions): Promise<Sessions>;
+    /** Shows a session's revisions, and the effects that were computed from it. */
+    inspect(params: Given<{ "name": string }>, options?: CallOptions): Promise<Session>;
+    /** Writes a session to the host's handoff folder, for another ledger. */
+    export(params: Given<{ "name": string }>, options?: CallOptions): Promise<Exported>;
+    /** Takes a session from the host's handoff folder, if the operator trusts the host that wrote it. */
+    import(params: Given<{ "file": string; "name"?: string | null }>, options?: CallOptions): Promise<Session>;
   };
   policy: {
     /** Shows what the policy lets through. */

@@ -1,5 +1,4 @@
 """Written by sdk/generate.py. Do not edit."""
-
 # ruff: noqa
 # fmt: off
 from __future__ import annotations
@@ -177,6 +176,82 @@ Closed = TypedDict('Closed', {
     'closed': 'list[str]',
 })
 
+Evaluated = TypedDict('Evaluated', {
+    'value': 'NotRequired[str | None]',
+    'stdout': 'str',
+    'stderr': 'NotRequired[str]',
+})
+
+Checkpointed = TypedDict('Checkpointed', {
+    'checkpoint': 'str',
+    'dropped': 'NotRequired[str | None]',
+})
+
+Project = TypedDict('Project', {
+    'commit': 'str',
+    'tree': 'str',
+    'diff': 'NotRequired[str | None]',
+    'untracked': 'bool',
+})
+
+Origin = TypedDict('Origin', {
+    'ledger': 'str',
+    'revision': 'str',
+})
+
+Revision = TypedDict('Revision', {
+    'name': 'str',
+    'revision': 'str',
+    'at': 'str',
+    'by': 'str',
+    'checkpoint': 'str',
+    'project': 'NotRequired[Project | None]',
+    'python': 'str',
+    'variables': 'list[str]',
+    'unsaved': 'dict[str, str]',
+    'bytes': 'int',
+    'added_bytes': 'int',
+    'completed': 'bool',
+    'origin': 'NotRequired[Origin | None]',
+})
+
+Opened2 = TypedDict('Opened2', {
+    'name': 'str',
+    'revision': 'str',
+    'at': 'str',
+    'by': 'str',
+    'checkpoint': 'str',
+    'project': 'NotRequired[Project | None]',
+    'python': 'str',
+    'variables': 'list[str]',
+    'unsaved': 'dict[str, str]',
+    'bytes': 'int',
+    'added_bytes': 'int',
+    'completed': 'bool',
+    'origin': 'NotRequired[Origin | None]',
+    'project_changed': 'bool',
+})
+
+Sessions = TypedDict('Sessions', {
+    'sessions': 'list[Revision]',
+})
+
+Computed = TypedDict('Computed', {
+    'id': 'str',
+    'taken_by': 'NotRequired[str | None]',
+})
+
+Session = TypedDict('Session', {
+    'name': 'str',
+    'head': 'str',
+    'revisions': 'list[Revision]',
+    'effects': 'list[Computed]',
+})
+
+Exported = TypedDict('Exported', {
+    'file': 'str',
+})
+
 Approver = TypedDict('Approver', {
     'name': 'str',
     'key': 'str',
@@ -249,6 +324,34 @@ class _Surface(Protocol):
         "Closes a surface, one of its tabs, or a task's surfaces. Their held writes are not sent."
     def __getattr__(self, name: str) -> Any: ...
 
+class _Machine(Protocol):
+    def run(self, *, code: str, files: Mapping[str, Any] = ..., uploads: Sequence[str] = ..., timeout_ms: int | None = ..., timeout: float | None = None) -> Evaluated:
+        'Runs Python that keeps its variables. It has no network and writes no files.'
+    def checkpoint(self, *, timeout: float | None = None) -> Checkpointed:
+        "Keeps an exact copy of Python's state, for as long as this host runs."
+    def restore(self, *, checkpoint: str, timeout: float | None = None) -> dict[str, Any]:
+        'Puts Python back to a checkpoint. Effects are neither undone nor repeated.'
+    def reset(self, *, timeout: float | None = None) -> dict[str, Any]:
+        "Empties Python's state. Checkpoints stay."
+    def __getattr__(self, name: str) -> Any: ...
+
+class _Session(Protocol):
+    def create(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Starts a session, with Python's present state as its first revision."
+    def checkpoint(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Saves Python's state as a session's next revision. `unsaved` lists what it could not keep."
+    def open(self, *, name: str, revision: str | None = ..., timeout: float | None = None) -> Opened2:
+        "Replaces Python's state with a session's latest revision, or an earlier one."
+    def complete(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Saves a session's last revision."
+    def list(self, *, timeout: float | None = None) -> Sessions:
+        'Lists the sessions, each as its latest revision.'
+    def inspect(self, *, name: str, timeout: float | None = None) -> Session:
+        "Shows a session's revisions, and the effects that were computed from it."
+    def export(self, *, name: str, timeout: float | None = None) -> Exported:
+        "Writes a session to the host's handoff folder, for another ledger."
+    def __getattr__(self, name: str) -> Any: ...
+
 class _Policy(Protocol):
     def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -258,6 +361,8 @@ class Operations:
     effect: _Effect
     http: _Http
     surface: _Surface
+    machine: _Machine
+    session: _Session
     policy: _Policy
 
 class _AsyncEffect(Protocol):
@@ -295,6 +400,34 @@ class _AsyncSurface(Protocol):
         "Closes a surface, one of its tabs, or a task's surfaces. Their held writes are not sent."
     def __getattr__(self, name: str) -> Any: ...
 
+class _AsyncMachine(Protocol):
+    async def run(self, *, code: str, files: Mapping[str, Any] = ..., uploads: Sequence[str] = ..., timeout_ms: int | None = ..., timeout: float | None = None) -> Evaluated:
+        'Runs Python that keeps its variables. It has no network and writes no files.'
+    async def checkpoint(self, *, timeout: float | None = None) -> Checkpointed:
+        "Keeps an exact copy of Python's state, for as long as this host runs."
+    async def restore(self, *, checkpoint: str, timeout: float | None = None) -> dict[str, Any]:
+        'Puts Python back to a checkpoint. Effects are neither undone nor repeated.'
+    async def reset(self, *, timeout: float | None = None) -> dict[str, Any]:
+        "Empties Python's state. Checkpoints stay."
+    def __getattr__(self, name: str) -> Any: ...
+
+class _AsyncSession(Protocol):
+    async def create(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Starts a session, with Python's present state as its first revision."
+    async def checkpoint(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Saves Python's state as a session's next revision. `unsaved` lists what it could not keep."
+    async def open(self, *, name: str, revision: str | None = ..., timeout: float | None = None) -> Opened2:
+        "Replaces Python's state with a session's latest revision, or an earlier one."
+    async def complete(self, *, name: str, timeout: float | None = None) -> Revision:
+        "Saves a session's last revision."
+    async def list(self, *, timeout: float | None = None) -> Sessions:
+        'Lists the sessions, each as its latest revision.'
+    async def inspect(self, *, name: str, timeout: float | None = None) -> Session:
+        "Shows a session's revisions, and the effects that were computed from it."
+    async def export(self, *, name: str, timeout: float | None = None) -> Exported:
+        "Writes a session to the host's handoff folder, for another ledger."
+    def __getattr__(self, name: str) -> Any: ...
+
 class _AsyncPolicy(Protocol):
     async def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -304,4 +437,6 @@ class AsyncOperations:
     effect: _AsyncEffect
     http: _AsyncHttp
     surface: _AsyncSurface
+    machine: _AsyncMachine
+    session: _AsyncSession
     policy: _AsyncPolicy
