@@ -41,7 +41,15 @@ impl Ledger {
             }
             latest.get_or_insert(id);
         }
-        format!("{prefix}-{:.12}", self.fingerprint(&(fingerprint, latest)).to_string()).try_into()
+        loop {
+            let id = format!("{prefix}-{:.12}", self.fingerprint(&(fingerprint, latest)).to_string()).try_into()?;
+            // The search above misses an effect that has since been rehearsed as another request, or closed with none.
+            let is_another = |it: Effect| it.rehearsed.map_or(it.is_closed(), |it| it.fingerprint != fingerprint);
+            if !self.find(&id)?.is_some_and(is_another) {
+                return Ok(id);
+            }
+            latest = Some(id);
+        }
     }
 
     /// The effects whose current request has this fingerprint, latest rehearsal first.

@@ -1,6 +1,6 @@
 //! Runs the host's rules over a stream of records.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::report::EffectReport;
 use crate::Result;
@@ -19,8 +19,8 @@ pub struct Audit {
     states: HashMap<Subject, State>,
     /// The rehearsals of effects that may yet be granted or sent.
     rehearsals: HashMap<Subject, Rehearsal>,
-    /// A batch whose content is absent has only the effects that it is about.
-    batches: HashMap<RecordId, Result<Batch, Vec<EffectId>>>,
+    /// A batch whose content is absent has only the effects that it may have granted.
+    batches: HashMap<RecordId, Result<Batch, HashSet<EffectId>>>,
     order: Vec<EffectId>,
     /// For each record without its content, the effects of which one must be erased later to explain that.
     lacking: BTreeMap<Subject, Vec<Vec<EffectId>>>,
@@ -79,6 +79,8 @@ impl Audit {
             return Ok(());
         }
         if let Event::Granted { batch: Some(note), .. } = &record.event {
+            let outside = matches!(self.batches.get(note), Some(Err(about)) if !about.contains(own));
+            rules::require(!outside, "grant_misplaced", "the grant is from a batch of other effects")?;
             let Some(Ok(batch)) = self.batches.get(note) else {
                 self.unread_batch.push((own.clone(), Some(*note).filter(|note| self.batches.contains_key(note))));
                 return Ok(());
@@ -97,11 +99,17 @@ impl Audit {
             // The erasure's own text is never destroyed.
             (_, Event::Erased { .. }) => Vec::new(),
             (Subject::Effect(own), _) => vec![own.clone()],
+            // Or one erasure would let the host make up batches ever after.
+            (_, Event::Noted { kind, about }) if kind == batch::KIND && about.iter().any(|id| self.is_erased(id)) => {
+                Vec::new()
+            }
             (_, Event::Noted { about, .. }) => about.clone(),
             _ => Vec::new(),
         };
         match &record.event {
-            Event::Noted { kind, about } if kind == batch::KIND => drop(self.batches.insert(*id, Err(about.clone()))),
+            Event::Noted { kind, .. } if kind == batch::KIND => {
+                drop(self.batches.insert(*id, Err(excuses.iter().cloned().collect())))
+            }
             Event::Rehearsed { .. } => drop(self.rehearsals.remove(&record.subject)),
             _ => {}
         }
@@ -126,7 +134,7 @@ impl Audit {
 
     /// The effects whose grant is in a batch that could not be read, and whether an erasure explains that.
     pub fn in_unread_batches(&self) -> impl Iterator<Item = (&EffectId, bool)> {
-        let erased = |about: &Vec<EffectId>| about.iter().any(|id| self.is_erased(id));
+        let erased = |about: &HashSet<EffectId>| about.iter().any(|id| self.is_erased(id));
         let explained: HashMap<_, _> =
             self.batches.iter().map(|(id, batch)| (*id, batch.as_ref().is_err_and(erased))).collect();
         self.unread_batch

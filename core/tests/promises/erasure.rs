@@ -5,12 +5,17 @@ use sendonce_core::record::{Event, Record, Subject};
 use sendonce_core::statement::Act;
 use sendonce_core::verify::{Demands, Verdict, verify};
 
+use crate::authority::members;
 use crate::book::{Book, MINUTE};
 use crate::packs::{breaks, reasons};
 
 fn content_of(id: &str) -> impl Fn(&Record) -> bool {
     let subject = Subject::Effect(id.parse().unwrap());
     move |record| record.subject == subject && !matches!(record.event, Event::Erased { .. })
+}
+
+fn is_note(record: &Record) -> bool {
+    matches!(record.event, Event::Noted { .. })
 }
 
 #[track_caller]
@@ -37,6 +42,29 @@ fn an_erased_id_never_runs_again_and_an_erasure_names_its_effect() {
         let erasure = it.ask().saying("ana", Act::Erase);
         it.about("other").ask().add(erasure)
     });
+}
+
+#[test]
+fn an_erased_batch_excuses_only_the_grants_of_its_own_members() {
+    let mut book = Book::new(1);
+    let [a, b, outsider] = members(&mut book, ["a", "b", "c"]);
+    let batch = book.batch("ana", &[a, b.clone()]);
+    gets(
+        book.grant_from(&batch, &b).lease().clone().withhold(is_note),
+        Verdict::Rejected,
+        &["content_missing", "batch_withheld"],
+    );
+    gets(book.about("a").say("ana", Act::Erase).withhold(is_note), Verdict::Verified, &[]);
+    gets(book.grant_from(&batch, &outsider).lease(), Verdict::Rejected, &["grant_misplaced"]);
+}
+
+#[test]
+fn an_old_erasure_does_not_excuse_a_batch_that_was_made_up_after_it() {
+    let mut book = Book::new(1);
+    let both = members(&mut book, ["gone", "unsigned"]);
+    let batch = book.about("gone").say("ana", Act::Erase).batch("ana", &both);
+    book.grant_from(&batch, &both[1]).lease().withhold(is_note);
+    gets(&book, Verdict::Rejected, &["grant_misplaced"]);
 }
 
 #[test]

@@ -13,6 +13,16 @@ async fn sent_before(ledger: &Ledger) -> Rehearsal {
 }
 
 #[tokio::test]
+async fn a_new_write_never_gets_the_id_of_one_that_went_on_as_another_request() {
+    let dir = new_ledger();
+    let ledger = Ledger::open(dir.path()).unwrap();
+    let request = sent_before(&ledger).await.request;
+    let id = ledger.id_for(&request, "live").unwrap();
+    assert_eq!(Shop::default().run(&ledger, &allowed(id.as_str())).await, Ok(Some(Outcome::Confirmed)));
+    assert_eq!(ledger.find(&ledger.id_for(&request, "live").unwrap()), Ok(None));
+}
+
+#[tokio::test]
 async fn an_equal_write_is_the_one_in_flight_and_then_the_unknown_one() {
     let dir = new_ledger();
     let ledger = Ledger::open(dir.path()).unwrap();
