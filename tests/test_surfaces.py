@@ -1,10 +1,12 @@
 """A live page: what an agent sees of it, and how its writes are held and sent."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import re
 
+import psutil
 import pytest
 
 from support import rpc
@@ -92,6 +94,40 @@ def test_when_the_page_is_gone_nothing_is_sent_and_a_repeat_keeps_the_grant(host
         other = Surface(second, f"{shop.url}/form.html")
         again = other.act(fill("Amount", "120.00"), step("press", key="Enter"), expect=holds(PAID))
         assert (again["id"], again["outcome"], shop.written) == (effect, "confirmed", ["/payments"])
+
+
+@cases(
+    "markup",
+    new_tab="<form method=post action=/payments target=_blank><button>Pay</button></form>",
+    blocking="<button onclick=\"r = new XMLHttpRequest(); r.open('POST', '/payments', false); r.send()\">Pay</button>",
+)
+def test_a_page_that_is_stuck_on_its_write_says_so_and_goes_on_afterwards(host, agent, shop, markup):
+    shop.routes["GET /stuck"] = html(markup)
+    surface = Surface(agent, f"{shop.url}/stuck")
+    surface.act(click("Pay"), id="pay-1", expect=holds({"response": {"status": 200}}))
+    assert agent.error("surface.observe", surface=surface.id)["code"] == "page_waiting"
+
+    host.approve()
+    assert (agent("effect.commit", id="pay-1")["outcome"], shop.written) == ("confirmed", ["/payments"])
+    surface.shows("Pa")
+
+
+def test_a_write_whose_browser_has_died_is_not_sent(host, agent, shop):
+    surface = Surface(agent, f"{shop.url}/scripted.html?fetch")
+    surface.pay(id="pay-1")
+    for process in agent.peer.descendants():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    eventually(lambda: agent("effect.rehearse", id="pay-1")["error"], "the host to let go of the write")
+    host.approve()
+    assert (agent("effect.commit", id="pay-1")["error"]["code"], shop.writes) == ("page_gone", [])
+
+    assert Surface(agent, f"{shop.url}/scripted.html?fetch").pay(id="pay-1")["outcome"] == "confirmed"
+
+
+def test_a_double_click_handler_pays_once_under_allow(trusted, shop):
+    paid = Surface(trusted, f"{shop.url}/scripted.html?twice").pay()
+    assert (paid["outcome"], shop.written) == ("confirmed", ["/payments"])
 
 
 def test_a_grant_does_not_cover_another_request_under_its_id(host, agent, shop):
@@ -202,7 +238,7 @@ def test_an_upload_comes_from_bytes_and_never_from_the_host(trusted, allowing, s
 
 def test_a_live_login_hides_its_secret_and_a_withdrawn_one_is_refused(blank, shop):
     blank.init(shop, rules=[f"read http:POST:{shop.url}/login"], secrets={"PW": "hunter2-hunter2"})
-    shop.routes["GET /in"] = html('<form method=post action=/login><input type=password name=pw><button>Go</button>')
+    shop.routes["GET /in"] = html("<form method=post action=/login><input type=password name=pw><button>Go</button>")
     shop.routes["POST /login"] = lambda request: html(f"<h1>Hello {request.form['pw']}</h1>")
     login = step("fill", {"css": "input"}, value="${secret:PW}"), click("Go")
     with rpc.stdio(blank) as agent:

@@ -186,6 +186,11 @@ impl Context {
         self.read(|tabs| tabs.frames.iter().any(Frame::is_busy))
     }
 
+    /// Whether there is a current tab, which has not crashed.
+    pub fn is_showing(&self) -> bool {
+        self.tab().is_ok()
+    }
+
     pub fn tab_count(&self) -> usize {
         self.read(|tabs| tabs.open.len())
     }

@@ -145,8 +145,7 @@ impl Page {
             None => held.input == self.inputs(),
         })?;
         let is_current = self.ledger.effect(&held.id).is_ok_and(|it| !it.is_closed() && it.rehearsed.is_some());
-        let is_there = held.input == self.inputs() || !held.gone.lock().is_cancelled();
-        (held.steps == act.steps && is_current && is_there).then(|| held.id.clone())
+        (held.steps == act.steps && is_current && !self.has_left(&held)).then(|| held.id.clone())
     }
 
     async fn make_room(&self, act: &Act) -> Result<()> {

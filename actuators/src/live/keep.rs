@@ -45,6 +45,7 @@ impl Run<'_> {
             cause: self.cause(),
             retries,
             input: page.inputs(),
+            tabs: page.context().tab_count(),
             gone: write.gone.clone().into(),
             is_navigation: write.is_navigation(),
             given_up: page.closed.child_token(),
@@ -66,10 +67,9 @@ impl Run<'_> {
                 }
                 order = hold.order() => order,
             };
-            // A page that does not wait for its own write would have had it sent by a slow server too.
             match (hold.why_over(), order) {
                 (Some(why), _) => break Err(why),
-                _ if write.gone.is_cancelled() && page.inputs() != caught.input => break Err("its page was left"),
+                _ if page.has_left(&caught) => break Err("its page was left"),
                 (None, Some(order)) => break Ok(order),
                 (None, None) => {}
             }

@@ -52,6 +52,8 @@ pub(super) struct Caught {
     pub retries: mpsc::Sender<Write>,
     /// Which of the page's inputs that was.
     pub input: u64,
+    /// How many tabs were open.
+    pub tabs: usize,
     /// Cancelled once the page no longer waits for it.
     pub gone: Mutex<CancellationToken>,
     pub is_navigation: bool,
@@ -162,6 +164,13 @@ impl Page {
 
     pub(super) fn holding(&self) -> Vec<Arc<Caught>> {
         self.caught.lock().iter().filter(|it| it.is_held()).cloned().collect()
+    }
+
+    /// A page that merely stops waiting for its write has not left it: a slow server would have got it all the same.
+    pub(super) fn has_left(&self, held: &Caught) -> bool {
+        let context = self.context();
+        let has_moved_on = self.inputs() != held.input || context.tab_count() < held.tabs || !context.is_showing();
+        has_moved_on && held.gone.lock().is_cancelled()
     }
 
     pub(super) fn inputs(&self) -> u64 {
