@@ -36,7 +36,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         }
         shop.run(&ledger, &payment).await.map(drop)
     };
-    futures::stream::iter(0..count).map(|number| pay(number)).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    futures::stream::iter(0..count).map(pay).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
     assert_eq!(shop.sends.load(Ordering::Relaxed), count);
     Ok(())
 }

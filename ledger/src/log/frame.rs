@@ -61,13 +61,8 @@ pub struct Reader<'a> {
     buffer: Vec<u8>,
 }
 
-pub enum Found {
-    Frame(Frame),
-    /// Cut short, or failing its check.
-    Broken,
-    /// Whole, but not a record that this version knows.
-    Unknown(sendonce_core::Error),
-}
+/// `None` for a frame that is cut short or fails its check, and an error for a whole one that this version cannot read.
+pub type Found = Option<sendonce_core::Result<Frame>>;
 
 impl<'a> Reader<'a> {
     pub fn new(disk: &'a dyn Disk, ahead: usize) -> Self {
@@ -75,24 +70,26 @@ impl<'a> Reader<'a> {
     }
 
     pub fn frame(&mut self, position: u64) -> io::Result<Found> {
-        let Some(header) = self.bytes(position, HEADER)?.map(<[u8]>::to_vec) else { return Ok(Found::Broken) };
+        let Some(header) = self.bytes(position, HEADER)?.map(<[u8]>::to_vec) else { return Ok(None) };
         let (record_length, content_length) = (number(&header[..4]), number(&header[4..8]));
         let whole = HEADER + record_length + content_length + TRAILER;
         if whole > MAX_ENTRY {
-            return Ok(Found::Broken);
+            return Ok(None);
         }
         let Some(bytes) = self.bytes(position + HEADER as u64, record_length)?.map(<[u8]>::to_vec) else {
-            return Ok(Found::Broken);
+            return Ok(None);
         };
         let id = record_id(&bytes);
         if check(position, &header[..8], id) != header[8..]
             || self.length_before(position + whole as u64)? != Some(whole)
         {
-            return Ok(Found::Broken);
+            return Ok(None);
         }
-        Ok(cbor::decode(&bytes).map_or_else(Found::Unknown, |record| {
-            Found::Frame(Frame { position, stored: Stored { id, record, bytes }, content_length })
-        }))
+        Ok(Some(cbor::decode(&bytes).map(|record| Frame {
+            position,
+            stored: Stored { id, record, bytes },
+            content_length,
+        })))
     }
 
     /// The length of the frame that ends here.

@@ -142,8 +142,8 @@ impl Frames<'_> {
     fn read(&mut self) -> Result<Option<Frame>> {
         let unsure = self.position >= self.sure;
         let frame = match self.reader.frame(self.position).map_err(disk_error)? {
-            Found::Broken if unsure => return Ok(None),
-            Found::Frame(frame) if unsure && self.payloads(&frame)?.is_none() => return Ok(None),
+            None if unsure => return Ok(None),
+            Some(Ok(frame)) if unsure && self.payloads(&frame)?.is_none() => return Ok(None),
             found => whole(found, self.position)?,
         };
         Ok(Some(frame))
@@ -161,11 +161,7 @@ impl Iterator for Frames<'_> {
 }
 
 fn whole(found: Found, position: u64) -> Result<Frame> {
-    match found {
-        Found::Frame(frame) => Ok(frame),
-        Found::Broken => Err(broken_at(position)),
-        Found::Unknown(error) => Err(error.at(format!("the log at byte {position}"))),
-    }
+    found.ok_or_else(|| broken_at(position))?.map_err(|error| error.at(format!("the log at byte {position}")))
 }
 
 fn broken_at(position: u64) -> Error {
