@@ -127,6 +127,10 @@ impl Pattern {
             && match (&capability.scope, &self.url) {
                 (Scope::Url(url), Some(pattern)) => pattern.matches(url, fit),
                 (Scope::Url(_), None) => false,
+                // An app spells its name one way as a program and another in its window.
+                (Scope::Name(name), _) if capability.namespace == "desktop" && capability.action != "file" => {
+                    glob(&self.scope.to_lowercase(), &name.to_lowercase())
+                }
                 (Scope::Name(name), _) => glob(&self.scope, name),
             }
     }
