@@ -175,7 +175,8 @@ impl Effect {
                     before_check: None,
                 });
             }
-            Event::Sealed | Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Noted { .. } => {}
+            // A seal, and records of the ledger or of a topic.
+            _ => {}
         }
         effect
     }
