@@ -46,7 +46,7 @@ impl Session {
         Self::start(web, ledger, spec.all_steps(), spec.profile.as_deref())
     }
 
-    fn start<'a>(
+    pub(crate) fn start<'a>(
         web: &Web,
         ledger: &Ledger,
         steps: impl Iterator<Item = &'a Step>,
@@ -146,7 +146,7 @@ impl Session {
         self.approach(steps, None, files).await
     }
 
-    pub(super) async fn save_profile(&self) -> Result<()> {
+    pub(crate) async fn save_profile(&self) -> Result<()> {
         match self.profile.as_ref().zip(self.page()) {
             Some((profile, page)) => profile.save(page).await,
             None => Ok(()),

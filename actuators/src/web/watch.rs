@@ -43,7 +43,7 @@ impl<'a> Watch<'a> {
     }
 
     /// A check has no before: `appears` means present, and `disappears` absent.
-    pub(super) fn for_check(session: &'a Session, expect: &'a Expect, patient: bool) -> Self {
+    pub(crate) fn for_check(session: &'a Session, expect: &'a Expect, patient: bool) -> Self {
         let was_there = expect.conditions().map(|condition| matches!(condition, Condition::Disappears(_))).collect();
         Self { session, expect: Some(expect), was_there, patient }
     }
