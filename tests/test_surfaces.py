@@ -252,6 +252,42 @@ def test_a_live_login_hides_its_secret_and_a_withdrawn_one_is_refused(blank, sho
     assert b"hunter2" not in blank.stored()
 
 
+@cases("when", while_held="while_held", on_a_new_page="on_a_new_page")
+def test_a_grant_holds_only_with_the_preparing_writes_that_were_signed(blank, shop, when):
+    host = blank.init(shop, rules=[f"stage http:POST:{shop.url}/autosave"])
+    with rpc.stdio(host) as agent:
+        surface = Surface(agent, f"{shop.url}/live.html")
+        pay = {"id": "pay-1", "expect": holds(PAID)}
+        surface.act(fill("Note", "to acme"))
+        surface.act(click("Pay later"), **pay)
+        assert "to acme" in host.statement()
+        host.approve()
+
+        surface = surface if when == "while_held" else Surface(agent, f"{shop.url}/live.html")
+        surface.act(fill("Note", "to mallory"))
+        assert surface.act(click("Pay later"), **pay)["error"]["code"] == "request_changed"
+    assert shop.written == ["/autosave"] * 2
+
+
+def test_a_profile_keeps_its_cookies_between_surfaces(agent, shop):
+    cookie = [("Set-Cookie", "session=1")]
+    shop.routes["GET /in"] = lambda request: html(f"<h1>Cookie {request.headers['Cookie']}</h1>", headers=cookie)
+    agent("surface.close", surface=Surface(agent, f"{shop.url}/in", profile="ana").id)
+
+    assert "session=1" in Surface(agent, f"{shop.url}/in", profile="ana").observe()["text"]
+    assert "session=1" not in Surface(agent, f"{shop.url}/in").observe()["text"]
+
+
+def test_erasing_an_effect_erases_its_acts_receipt(trusted, allowing, shop):
+    surface = Surface(trusted, f"{shop.url}/form.html")
+    looked = surface.act(expect=holds({"appears": named("button", "Pay")}))
+    surface.pay(id="pay-1")
+    allowing.ok("erase", "pay-1", "--key", allowing.key, "--reason", "asked to", "--yes")
+
+    receipts = allowing.ok("call", "surface.receipts", json.dumps({"surface": surface.id}))["receipts"]
+    assert [(it["id"], it["verification"]["outcome"]) for it in receipts] == [(looked["act_receipt"], "confirmed")]
+
+
 def test_a_page_holds_only_so_many_writes(agent, shop):
     surface = Surface(agent, f"{shop.url}/scripted.html?fetch")
     held = [surface.act(fill("Amount", amount), click("Pay"), expect=holds(PAID))["id"] for amount in "1234"]

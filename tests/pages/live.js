@@ -6,7 +6,7 @@ const paid = (answer) => answer.ok && show("Paid");
 
 on("more", "click", () => show("Details"));
 on("ask", "click", () => confirm("Sure?"));
-on("note", "input", () => post({}, "/autosave"));
+on("note", "input", () => post({ body: document.getElementById("note").value }, "/autosave"));
 on("later", "click", () => fetch("/cue").then(() => post().then(paid)));
 on("impatient", "click", async () => {
   const first = new AbortController();

@@ -104,7 +104,11 @@ impl<'a> Run<'a> {
     async fn catch(&self, heir: oneshot::Sender<Write>) -> Result<(Watch<'a>, Found)> {
         let (page, session, expect) = (self.page, &self.page.session, self.spec.expect.as_ref());
         let Some(last) = self.last else {
-            let watch = Watch::start(session, expect, &Step::Screenshot {}).await?;
+            // With no input there is no before, so `appears` means present.
+            let watch = match expect {
+                Some(expect) => Watch::for_check(session, expect, true),
+                None => Watch::start(session, None, &Step::Screenshot {}).await?,
+            };
             let looked =
                 tokio::select! { looked = self.look(&watch) => looked?, error = page.blocked() => Err(error)? };
             return Ok((watch, Found::Nothing(looked.unwrap_or(NOTHING))));

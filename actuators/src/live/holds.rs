@@ -16,6 +16,7 @@ use sendonce_ledger::{Actuator, Attempt, Ending, Job, Ledger, Rehearsed, Submiss
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::staged::Staged;
 use crate::web::{Write, follow_ups};
 
 /// How often a holder looks for an approver's decision, which another process may record.
@@ -62,18 +63,22 @@ impl Holds {
         ledger: &Ledger,
         write: &Write,
         submission: &Submission,
+        staged: &Staged,
         facts: BTreeMap<String, String>,
         cancel: &CancellationToken,
     ) -> Result<Hold> {
         let spec = &submission.spec;
         let follow_ups = follow_ups(spec, &write.ruling.capability)?;
-        let rehearsal = Rehearsal { follow_ups, facts, ..Rehearsal::new(spec.purpose.clone(), write.request.clone()) };
+        let stages = staged.requests.clone();
+        let rehearsal =
+            Rehearsal { follow_ups, facts, stages, ..Rehearsal::new(spec.purpose.clone(), write.request.clone()) };
         let claim = ledger.claim(&spec.id, cancel).await?;
         let stands = |effect: Effect| -> Result<bool> {
             let is_live = effect.stage() == Stage::WaitingApproval || effect.may_commit();
             let Some(rehearsed) = effect.rehearsed.filter(|_| is_live) else { return Ok(effect.is_closed()) };
             let known: Rehearsal = ledger.content(&spec.id, rehearsed.record)?;
             let adds_nothing = (spec.purpose.is_empty() || spec.purpose == known.purpose)
+                && rehearsal.stages == known.stages
                 && (spec.follow_ups.is_empty() || rehearsal.follow_ups == known.follow_ups);
             Ok(known.difference(&write.request).is_none() && (adds_nothing || !effect.grants.is_empty()))
         };

@@ -16,6 +16,7 @@ use super::Ended;
 use super::catch::Run;
 use super::holds::{Hold, Order, REPEAT};
 use super::page::Caught;
+use super::staged::Staged;
 use crate::web::{Release, Watch, Write};
 
 /// How long a page may take to repeat a write by itself. One that got no usable answer may back off for long.
@@ -26,7 +27,8 @@ impl Run<'_> {
     /// `reply` hears of the effect as soon as a commit could find its write.
     pub async fn keep(&self, mut write: Write, watch: Watch<'_>, reply: impl FnOnce(Ended)) {
         let page = self.page;
-        let mut hold = match self.record(&write).await {
+        let staged = Staged::so_far(&page.session.filter);
+        let mut hold = match self.record(&write, &staged).await {
             Ok(hold) => hold,
             Err(error) => {
                 write.stop(&error.code);
@@ -79,7 +81,7 @@ impl Run<'_> {
         let was_sent = match order {
             Ok(Order { attempt, cancel, reply }) => {
                 let release = Release { session: &page.session, attempt: &attempt, cancel: &cancel };
-                let ending = self.release(release, write, watch).await;
+                let ending = staged.end(self.release(release, write, watch, &staged).await);
                 let was_sent = ending.outcome.follows_a_lease();
                 if ending.outcome != Outcome::OutcomeUnknown {
                     *caught.echoes_until.lock() = Some(Instant::now() + ECHO_TIME);
@@ -97,7 +99,7 @@ impl Run<'_> {
         }
     }
 
-    async fn record(&self, write: &Write) -> Result<Hold> {
+    async fn record(&self, write: &Write, staged: &Staged) -> Result<Hold> {
         let (page, act) = (self.page, self.act);
         let id = act.id.clone().map_or_else(|| page.ledger.id_for(&write.request, "live"), Ok)?;
         let spec = Spec { id, ..self.spec.clone() };
@@ -106,15 +108,19 @@ impl Run<'_> {
         let element = self.cause().filter(|it| !it.role.is_empty()).map(|it| format!("{} {}", it.role, it.name));
         let facts = [("page", page.context().url().await.ok()), ("element", element)];
         let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), clip(&fact?, 400)))).collect();
-        page.holds.hold(&page.ledger, write, &submission, facts, &act.cancel).await
+        page.holds.hold(&page.ledger, write, &submission, staged, facts, &act.cancel).await
     }
 
-    async fn release(&self, release: Release<'_>, write: Write, watch: Watch<'_>) -> Ending {
+    async fn release(&self, release: Release<'_>, write: Write, watch: Watch<'_>, staged: &Staged) -> Ending {
         let page = self.page;
         let Some(_turn) = release.cancel.run_until_cancelled(page.take_turn()).await else {
             write.stop("it was cancelled");
             return cancelled().into();
         };
+        if let Err(error) = staged.check(release.attempt) {
+            write.stop(&error.code);
+            return error.into();
+        }
         // Closing the page ends the wait for its answer as a cancellation does.
         let cancel: CancellationToken = release.cancel.child_token();
         let release = Release { cancel: &cancel, ..release };

@@ -9,6 +9,7 @@ mod holds;
 mod keep;
 mod page;
 mod relay;
+mod staged;
 
 pub use self::act::{Act, Acted, Done, Ended};
 pub use self::holds::Holds;

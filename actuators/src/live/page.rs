@@ -70,9 +70,9 @@ impl Caught {
 
 impl Page {
     /// A blank page. It lives until [`Self::close`].
-    pub async fn new(web: &Web, ledger: &Ledger, holds: &Holds) -> Result<Arc<Self>> {
+    pub async fn new(web: &Web, ledger: &Ledger, holds: &Holds, profile: Option<&str>) -> Result<Arc<Self>> {
         let opened_under = ledger.shared()?;
-        let session = Session::new(web, ledger, &[])?;
+        let session = Session::start(web, ledger, [].iter(), profile)?;
         session.open_page().await?.follow_requests();
         let page = Arc::new(Self {
             session,
@@ -204,6 +204,9 @@ impl Page {
     pub async fn close(&self) {
         self.closed.cancel();
         let _turn = self.take_turn().await;
+        if let Err(error) = self.session.save_profile().await {
+            tracing::warn!("{error}");
+        }
         self.context().close().await;
     }
 }

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::holds::{Hold, Holds};
+use super::staged::Staged;
 use crate::upstream::Answer;
 use crate::web::{Filter, Sent, Write, ending};
 
@@ -41,7 +42,12 @@ impl Relay {
     }
 
     /// Serves what [`Filter::new`] gave until `stop`, and returns once each send under way has its outcome.
-    pub async fn serve(self: Arc<Self>, filter: &Filter, mut writes: mpsc::Receiver<Write>, stop: &CancellationToken) {
+    pub async fn serve(
+        self: Arc<Self>,
+        filter: &Arc<Filter>,
+        mut writes: mpsc::Receiver<Write>,
+        stop: &CancellationToken,
+    ) {
         let (mut serving, mut tick) = (JoinSet::new(), tokio::time::interval(NOTE_EVERY));
         loop {
             tokio::select! {
@@ -49,7 +55,7 @@ impl Relay {
                 Some(_) = serving.join_next() => {}
                 _ = tick.tick() => self.note_traffic(filter),
                 Some(write) = writes.recv() => match self.id_for(&write, serving.len()) {
-                    Ok(id) => drop(serving.spawn(self.clone().relay(id, write, stop.clone()))),
+                    Ok(id) => drop(serving.spawn(self.clone().relay(id, write, Staged::so_far(filter), stop.clone()))),
                     Err(error) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
                 },
             }
@@ -78,15 +84,15 @@ impl Relay {
         retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), |(_, id, _)| Ok(id.clone()))
     }
 
-    async fn relay(self: Arc<Self>, id: EffectId, mut write: Write, stop: CancellationToken) {
+    async fn relay(self: Arc<Self>, id: EffectId, mut write: Write, staged: Staged, stop: CancellationToken) {
         // A client that heard first could make an equal write on purpose while this one still counts as in flight.
         let _answer = write.withhold_answer();
         let spec = Spec { held_by: Some(self.name.clone()), ..Spec::new(id.clone(), String::new(), Vec::new()) };
         let submission = Submission { spec, files: Files::new(), asked_by: self.asked_by.clone() };
-        let held = self.holds.hold(&self.ledger, &write, &submission, BTreeMap::new(), &stop).await;
+        let held = self.holds.hold(&self.ledger, &write, &submission, &staged, BTreeMap::new(), &stop).await;
         let mut unsent = Some(write);
         let served = async {
-            self.await_turn(held?, &mut unsent, &stop).await?;
+            self.await_turn(held?, &mut unsent, &staged, &stop).await?;
             // Another client's equal write may be in flight.
             let claim = self.ledger.claim(&id, &stop).await?;
             if claim.effect()?.is_closed() {
@@ -107,7 +113,13 @@ impl Relay {
     }
 
     /// Returns once the write was tried, or is not going to be.
-    async fn await_turn(&self, mut hold: Hold, unsent: &mut Option<Write>, stop: &CancellationToken) -> Result<()> {
+    async fn await_turn(
+        &self,
+        mut hold: Hold,
+        unsent: &mut Option<Write>,
+        staged: &Staged,
+        stop: &CancellationToken,
+    ) -> Result<()> {
         let mut told = false;
         while hold.why_over().is_none() {
             if let Some(claim) = self.ledger.try_claim(&hold.id)? {
@@ -115,7 +127,7 @@ impl Relay {
                 if let Some(attempt) = claim.begin(stop)?
                     && let Some(write) = unsent.take()
                 {
-                    return attempt.finish(self.send(&hold.id, write, &attempt, stop).await);
+                    return attempt.finish(self.send(&hold.id, write, staged, &attempt, stop).await);
                 }
                 let effect = claim.effect()?;
                 if effect.head != was && effect.outcome().is_some() {
@@ -129,14 +141,25 @@ impl Relay {
             let order = stop.run_until_cancelled(hold.order()).await.ok_or_else(cancelled)?;
             let Some(write) = unsent.take_if(|write| order.is_some() || write.gone.is_cancelled()) else { continue };
             if let Some(order) = order.filter(|_| !write.gone.is_cancelled()) {
-                let _ = order.reply.send(self.send(&hold.id, write, &order.attempt, &order.cancel).await);
+                let _ = order.reply.send(self.send(&hold.id, write, staged, &order.attempt, &order.cancel).await);
             }
             break;
         }
         Ok(())
     }
 
-    async fn send(&self, id: &EffectId, write: Write, attempt: &Attempt, cancel: &CancellationToken) -> Ending {
+    async fn send(
+        &self,
+        id: &EffectId,
+        write: Write,
+        staged: &Staged,
+        attempt: &Attempt,
+        cancel: &CancellationToken,
+    ) -> Ending {
+        if let Err(error) = staged.check(attempt) {
+            write.refuse(StatusCode::CONFLICT, &error);
+            return error.into();
+        }
         let request = write.request.clone();
         let Sent { response, undelivered } = match write.send(attempt.lease(&request), cancel).await {
             Ok(sent) => sent,
@@ -149,10 +172,10 @@ impl Relay {
                 unheard.pop_front();
             }
         }
-        match response {
+        staged.end(match response {
             Ok(response) => ending(&response, None, true, None),
             Err(error) => Ending::new(Outcome::OutcomeUnknown, Some(unknown(&error.message))),
-        }
+        })
     }
 }
 

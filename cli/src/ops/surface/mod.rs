@@ -30,11 +30,13 @@ use super::{entries, operation};
 
 entries!(Read, Open, Observe, Act, Close, Receipts);
 
-/// Opens a page, with fresh cookies, to observe and act on.
+/// Opens a page to observe and act on.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Open {
     pub url: String,
+    /// Whose cookies to use and keep.
+    pub profile: Option<String>,
     /// A name to close it by, with others.
     pub task: Option<String>,
 }
@@ -48,10 +50,10 @@ pub struct Opened {
     pub news: News,
 }
 
-operation!(Open, "surface.open", Agents, async |Open { url, task }, call| -> Opened {
+operation!(Open, "surface.open", Agents, async |Open { url, profile, task }, call| -> Opened {
     let (host, step) = (&call.host, Step::Open { url: Template::literal(url) });
     Step::check_all(std::slice::from_ref(&step))?;
-    let page = Page::new(&host.web, &host.ledger, &host.surfaces.holds).await?;
+    let page = Page::new(&host.web, &host.ledger, &host.surfaces.holds, profile.as_deref()).await?;
     let open = host.surfaces.add(call, Arc::new(page.clone()) as Arc<dyn Surface>, task).await?;
     let visit = async {
         call.cancel.run_until_cancelled(page.visit(&step)).await.ok_or_else(cancelled)??;

@@ -98,7 +98,7 @@ impl Begun {
                 (effect.outcome, effect.error.clone())
             }
         };
-        ledger.note(&open.topic(), KIND, &receipt, &[])
+        ledger.note_about(&open.topic(), KIND, receipt.boundary.effect.as_slice(), &receipt, &[])
     }
 }
 
@@ -130,7 +130,10 @@ pub struct Recorded {
 operation!(Receipts, "surface.receipts", Operators, async |Receipts { surface }, call| -> Listed {
     let (ledger, topic, mut receipts) = (&call.host.ledger, topic_of(&surface), Vec::new());
     for id in ledger.notes(&topic)? {
-        let note = ledger.read_note(&topic, id)?;
+        let note = match ledger.read_note(&topic, id) {
+            Err(error) if error.code == sendonce_core::rules::erased().code => continue,
+            note => note?,
+        };
         if let Some(content) = note.payloads.first().filter(|_| note.kind == KIND) {
             receipts.push(Recorded { id, receipt: content.decode()? });
         }
