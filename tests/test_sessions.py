@@ -83,6 +83,15 @@ def test_unchanged_data_is_not_stored_again(host):
     assert len((host.dir / "log").read_bytes().rstrip(b"\0")) < 23 << 20
 
 
+def test_a_new_variable_does_not_store_many_small_objects_again(host):
+    with running(host) as machine:
+        machine("count = 0; rows = [{'number': n, 'text': str(n)} for n in range(300_000)]")
+        whole = machine.call("session.create", name="work")["bytes"]
+        machine.call("session.open", name="work")
+        machine("count = [[1], [2]]; more = 'text'; rows.append({})")
+        assert machine.call("session.checkpoint", name="work")["added_bytes"] < whole / 4
+
+
 def test_a_state_larger_than_any_record_is_saved(host):
     with running(host) as machine:
         machine("data = bytes(range(256)) * (1100 << 10)")

@@ -1,7 +1,7 @@
 """Saves the machine's variables as one stream, and loads them in another process.
 
-An image is a run of pickles that share one memo, so two names for one object stay one object. The host asks for it in
-a throwaway fork, so nothing that happens here touches the live state.
+An image is a heading, then a pickle for each variable. These share one memo, so two names for one object stay one
+object. The host asks for it in a throwaway fork, so nothing that happens here touches the live state.
 """
 
 import contextlib
@@ -32,9 +32,9 @@ def save(out: IO[bytes]) -> dict[str, Any]:
     values = {name: value for name, value in scope.items() if name not in IMPLIED and name not in unsaved}
     # A change renumbers the memo of all that follows, so the large values come first.
     names = sorted(values, key=lambda name: -magnitude(values[name]))
+    states = [(name, setter, getattr(sys.modules[name], getter)()) for name, getter, setter in loaded_state()]
+    pickle.dump((states, list(values)), out, 5)
     pickler = sendonce_values.Pickler(out)
-    pickler.dump([(name, setter, getattr(sys.modules[name], getter)()) for name, getter, setter in loaded_state()])
-    pickler.dump(list(values))
     for place, name in enumerate(names):
         try:
             pickler.doubtful = False
@@ -102,7 +102,7 @@ def load(source: IO[bytes]) -> str | None:
     """Returns what went wrong, if anything did."""
     scope, unpickler = sendonce_cell.scope(), Stranger(source)
     try:
-        states, order = unpickler.load(), unpickler.load()
+        states, order = pickle.load(source)
         for _ in order:
             name, scope[name] = unpickler.load()
         scope.update({name: scope.pop(name) for name in order})

@@ -45,10 +45,6 @@ struct Recorded<'a> {
 }
 
 impl Live {
-    pub fn is_started(&self) -> bool {
-        self.empty.is_some()
-    }
-
     pub async fn run(&mut self, ledger: &Ledger, code: &str, files: &Files, bounds: Bounds<'_>) -> Result<Ran> {
         let ran = self.worker(ledger).await?.run(code, files, bounds).await;
         self.history.add(code, files, !ran.as_ref().is_ok_and(|ran| ran.error.is_none()));

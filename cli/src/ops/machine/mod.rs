@@ -68,10 +68,6 @@ impl Machine {
         self.turn(&call.cancel).await?.restore(checkpoint).await
     }
 
-    pub async fn is_started(&self) -> bool {
-        self.0.lock().await.is_started()
-    }
-
     /// Code that still runs dies with the host.
     pub async fn close(&self) {
         if let Ok(mut live) = self.0.try_lock() {
