@@ -30,10 +30,12 @@ const MODULES: [(&str, &str); 4] = [
     ("sendonce_image", include_str!("guest/sendonce_image.py")),
     ("sendonce_worker", include_str!("guest/sendonce_worker.py")),
 ];
-/// A library's pool of threads would be missing in a fork, and some wait for it for ever.
-const VARIABLES: [(&str, &str); 5] = [
+const VARIABLES: [(&str, &str); 6] = [
     ("LANG", "C.UTF-8"),
     ("HOME", "/nonexistent"),
+    // A fork copies page tables, and large pages need far fewer.
+    ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
+    // A library's pool of threads would be missing in a fork, and some wait for it for ever.
     ("OMP_NUM_THREADS", "1"),
     ("OPENBLAS_NUM_THREADS", "1"),
     ("MKL_NUM_THREADS", "1"),
@@ -95,6 +97,8 @@ impl Process {
         command.args(["-I", "-B", "-c", include_str!("guest/boot.py")]).envs(VARIABLES).current_dir("/");
         command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::piped());
         jail.readable.extend(python.readable.iter().cloned());
+        // glibc looks here before it asks for large pages.
+        jail.readable.push("/sys/kernel/mm/transparent_hugepage".into());
         let mut jailed = jail.spawn(command)?;
         let stderr = jailed.child.stderr.take();
         let greet = async {

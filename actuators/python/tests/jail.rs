@@ -136,3 +136,23 @@ async fn nothing_outlives_its_jail() {
     let ended = tokio::time::timeout(std::time::Duration::from_secs(60), inmate.output.next_line()).await;
     assert_eq!(ended.unwrap().unwrap(), None);
 }
+
+#[tokio::test]
+async fn node_runs_and_reaches_its_port() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let found = Command::new("node").args(["-p", "process.execPath"]).output().await.unwrap();
+    let node = String::from_utf8(found.stdout).unwrap().trim().to_owned();
+    let mut command = Command::new(&node);
+    command
+        .args(["-e", &format!("net.connect({port}, '127.0.0.1').end('hello', () => process.exit())")])
+        .stdin(Stdio::null());
+    // Debian's build keeps parts of itself apart from the program.
+    let readable = [&node, "/usr/share/nodejs", "/etc/ssl/openssl.cnf"].map(Into::into).into();
+    let mut jailed = Jail { readable, ports: vec![port], ..Jail::default() }.spawn(command).unwrap();
+
+    assert!(jailed.child.wait().await.unwrap().success());
+    let mut heard = String::new();
+    listener.accept().unwrap().0.read_to_string(&mut heard).unwrap();
+    assert_eq!(heard, "hello");
+}
