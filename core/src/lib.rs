@@ -32,5 +32,6 @@ pub mod text;
 pub mod totp;
 pub mod vary;
 pub mod verify;
+pub mod world;
 
 pub use error::{Error, Result};

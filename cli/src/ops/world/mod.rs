@@ -1,6 +1,30 @@
-//! `world.*`.
+//! `world.*`, `audit.*` and `appspace.*`: views of recorded runs.
 
-super::entries!();
+pub mod appspace;
+pub mod audit;
+mod camera;
+pub mod explore;
+pub mod packed;
+pub mod record;
+pub mod store;
+
+super::entries!(
+    record::Record,
+    record::Run,
+    explore::Open,
+    explore::Traverse,
+    explore::Evaluate,
+    explore::Coverage,
+    audit::Run,
+    audit::compare::Compare,
+    appspace::Attach,
+    appspace::Checkpoint,
+    appspace::Branch,
+    appspace::Restore,
+    appspace::Adopt,
+    appspace::effects::Stage,
+    appspace::effects::Finalize
+);
 
 #[derive(Default)]
 pub struct Worlds;
