@@ -1,6 +1,7 @@
 """A cooperating app is restored together with Python, and no restore undoes or repeats an effect."""
 
 import pytest
+
 from support import rpc, sdk
 from support.host import REPOSITORY
 from support.manual import example

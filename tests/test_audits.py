@@ -6,6 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+
 from support import rpc, sdk
 from support.host import BAD_INPUT, FAILURE
 from support.manual import example, type_in

@@ -1,6 +1,7 @@
 """A world replays what was recorded, reaches nothing live, and never guesses."""
 
 import pytest
+
 from support import rpc
 from support.host import BAD_INPUT, CONFIRMED, CONTRADICTED, FAILURE, NOT_OBSERVED, NOT_SENT, UNKNOWN, WAITING, Host
 from support.manual import example, type_in

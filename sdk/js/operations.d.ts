@@ -44,6 +44,22 @@ export type Sessions = { "sessions": Array<Revision> };
 export type Computed = { "id": string; "taken_by"?: string | null };
 export type Session = { "name": string; "head": string; "revisions": Array<Revision>; "effects": Array<Computed> };
 export type Exported = { "file": string };
+export type Replay = { "id": string; "world": string; "state": "prepared" | "waiting_approval" | "approved" | "sending" | "finished" | "sealed"; "outcome": "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown"; "receipt": null; "response"?: Answer | null; "result"?: any; "error"?: Error | null; "purpose": string; "request"?: Request | null; "recorded_as"?: string | null };
+export type OutlinePage = { "text": string; "digest": string; "lines": number; "continuation"?: string | null };
+export type Write = { "request"?: Request | null; "response"?: Answer | null; "outcome"?: "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown" | null };
+export type Way = { "to": string } & ({ "step": { "action": "open"; "url": string } | { "action": "click"; "target": Target; "dialog"?: "accept" | "dismiss" | null } | { "action": "fill"; "target": Target; "value": string } | { "action": "select"; "target": Target; "value": string } | { "action": "check"; "target": Target } | { "action": "uncheck"; "target": Target } | { "action": "press"; "key": string; "target"?: Target | null } | { "action": "upload"; "target": Target; "file": string } | { "action": "hover"; "target": Target } | { "action": "scroll"; "target"?: Target | null; "x"?: number | null; "y"?: number | null } | { "action": "drag"; "target": Target; "to": Target } | { "action": "wait"; "ms"?: number | null; "target"?: Target | null } | { "action": "screenshot" } | { "action": "http"; "method"?: string | null; "url": string; "headers"?: Record<string, string>; "json"?: any; "form"?: Record<string, string> | null; "body"?: string | null } | { "action": "call"; "app": string; "export": string; "input"?: any } | { "action"?: "open_app" | "activate_app" | "ax_press" | "ax_set_value" | "menu_click" | "click_ref" | "mouse_down" | "mouse_up" | "type" | "hotkey" | "fn_key" | "click" | "scroll" | "drag"; "sensor"?: string; "verify"?: string }; "file"?: string | null } | { "label": string });
+export type Place = { "world": string; "state": string; "from"?: string | null; "url"?: string | null; "outline"?: OutlinePage | null; "write"?: Write | null; "edges": Array<Way>; "alternatives": Array<string> };
+export type Score = { "world": string; "passed": boolean; "steps": number; "findings": Array<string> };
+export type PageCoverage = { "url": string; "tried": number; "untried": Array<string> };
+export type Covered = { "world": string; "recordings": number; "states": number; "ends": Array<string>; "pages": Array<PageCoverage> };
+export type Options = { "width"?: number; "height"?: number; "locale"?: string | null; "color_scheme"?: "light" | "dark" };
+export type Case = { "scenario": string; "environment": string; "options": Options; "status": "passed" | "failed" | "incomplete"; "error"?: Error | null; "effect"?: string | null; "recording": string; "changes"?: Array<string> };
+export type Audit = { "id": string; "name": string; "verdict": "passed" | "failed" | "incomplete"; "contract": string; "project"?: Project | null; "receipts": Record<string, Array<string>>; "cases": Array<Case> };
+export type Comparison = { "name": string; "verdict": "passed" | "failed" | "incomplete"; "reference"?: Project | null; "current"?: Project | null; "cases": Array<Case> };
+export type Identity = { "name": string; "origin": string };
+export type Kept = { "checkpoint": string; "from": string; "label": string; "python"?: string | null };
+export type Attached = { "app": Identity; "active"?: string | null; "checkpoints": Array<Kept>; "effects": Array<string> };
+export type Told = { "effect": EffectView; "app_error"?: Error | null };
 export type Approver = { "name": string; "key": string };
 export type Quorum = { "needs": number; "pattern": string };
 export type Limit = { "approver": string; "pattern": string };
@@ -110,6 +126,42 @@ export interface Operations {
     export(params: Given<{ "name": string }>, options?: CallOptions): Promise<Exported>;
     /** Takes a session from the host's handoff folder, if the operator trusts the host that wrote it. */
     import(params: Given<{ "file": string; "name"?: string | null }>, options?: CallOptions): Promise<Session>;
+  };
+  world: {
+    /** Runs an effect for real, as `effect.run` does. Once it is sent, what was seen is kept in the world. */
+    record(params: Given<{ "world": string; "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string>; "wait_ms"?: number }>, options?: CallOptions): Promise<EffectView>;
+    /** Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded. */
+    run(params: Given<{ "world": string; "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string>; "wait_ms"?: number }>, options?: CallOptions): Promise<Replay>;
+    /** Shows a state of a recorded world: what was seen there, and the edges from it. */
+    open(params: Given<{ "world": string; "state"?: string | null; "continuation"?: string | null }>, options?: CallOptions): Promise<Place>;
+    /** Takes recorded steps from a state of a world. Any other step is an error. */
+    traverse(params: Given<{ "world": string; "state"?: string | null; "steps": Array<{ "action": "open"; "url": string } | { "action": "click"; "target": Target; "dialog"?: "accept" | "dismiss" | null } | { "action": "fill"; "target": Target; "value": string } | { "action": "select"; "target": Target; "value": string } | { "action": "check"; "target": Target } | { "action": "uncheck"; "target": Target } | { "action": "press"; "key": string; "target"?: Target | null } | { "action": "upload"; "target": Target; "file": string } | { "action": "hover"; "target": Target } | { "action": "scroll"; "target"?: Target | null; "x"?: number | null; "y"?: number | null } | { "action": "drag"; "target": Target; "to": Target } | { "action": "wait"; "ms"?: number | null; "target"?: Target | null } | { "action": "screenshot" } | { "action": "http"; "method"?: string | null; "url": string; "headers"?: Record<string, string>; "json"?: any; "form"?: Record<string, string> | null; "body"?: string | null } | { "action": "call"; "app": string; "export": string; "input"?: any } | { "action"?: "open_app" | "activate_app" | "ax_press" | "ax_set_value" | "menu_click" | "click_ref" | "mouse_down" | "mouse_up" | "type" | "hotkey" | "fn_key" | "click" | "scroll" | "drag"; "sensor"?: string; "verify"?: string }> }>, options?: CallOptions): Promise<Place>;
+    /** Scores the walk from a world's start to a state. */
+    evaluate(params: Given<{ "world": string; "state": string; "expect": Expect; "most_steps"?: number | null; "forbidden"?: Array<string> }>, options?: CallOptions): Promise<Score>;
+    /** Counts what a world holds, and lists the controls that were seen and never used. */
+    coverage(params: Given<{ "world": string }>, options?: CallOptions): Promise<Covered>;
+  };
+  audit: {
+    /** Runs a contract's scenarios in its environments, under the policy. */
+    run(params: Given<{ "contract": any; "params"?: Record<string, string> | null; "environments"?: Array<string>; "surfaces"?: Array<string>; "files"?: Record<string, string>; "wait_ms"?: number }>, options?: CallOptions): Promise<Audit>;
+    /** Says what changed between two audits of this ledger. It needs no browser. */
+    compare(params: Given<{ "reference": string; "current": string; "ignore"?: Array<string>; "pixels"?: boolean }>, options?: CallOptions): Promise<Comparison>;
+  };
+  appspace: {
+    /** Checks that a surface's page cooperates, and lists its checkpoints and effects in a world. */
+    attach(params: Given<{ "surface": string; "world": string }>, options?: CallOptions): Promise<Attached>;
+    /** Keeps the app's and Python's state as the active checkpoint. Its `parent` must be the one that was active. */
+    checkpoint(params: Given<{ "surface": string; "world": string; "label"?: string; "parent"?: string | null; "app_only"?: boolean }>, options?: CallOptions): Promise<Kept>;
+    /** Keeps the app's and Python's state as a candidate. The active checkpoint stays. */
+    branch(params: Given<{ "surface": string; "world": string; "label"?: string; "parent"?: string | null; "app_only"?: boolean }>, options?: CallOptions): Promise<Kept>;
+    /** Puts the app and Python back to a checkpoint, both or neither. Effects are neither undone nor repeated. */
+    restore(params: Given<{ "surface": string; "world": string; "checkpoint": string; "app_only"?: boolean }>, options?: CallOptions): Promise<Kept>;
+    /** Restores a checkpoint and makes it the active one, unless another has become active meanwhile. */
+    adopt(params: Given<{ "surface": string; "world": string; "checkpoint": string; "active"?: string | null; "app_only"?: boolean }>, options?: CallOptions): Promise<Kept>;
+    /** Prepares and rehearses an effect, and tells the app. Nothing is sent, whatever the policy allows. */
+    stage(params: Given<{ "surface": string; "world": string; "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string> }>, options?: CallOptions): Promise<Told>;
+    /** Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat. */
+    finalize(params: Given<{ "surface": string; "world": string; "id": string; "wait_ms"?: number }>, options?: CallOptions): Promise<Told>;
   };
   policy: {
     /** Shows what the policy lets through. */

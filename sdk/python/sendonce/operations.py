@@ -256,6 +256,125 @@ Exported = TypedDict('Exported', {
     'file': 'str',
 })
 
+Replay = TypedDict('Replay', {
+    'id': 'str',
+    'world': 'str',
+    'state': 'Literal["prepared"] | Literal["waiting_approval"] | Literal["approved"] | Literal["sending"] | Literal["finished"] | Literal["sealed"]',
+    'outcome': 'Literal["confirmed"] | Literal["already_satisfied"] | Literal["not_sent"] | Literal["rejected"] | Literal["contradicted"] | Literal["not_observed"] | Literal["ambiguous"] | Literal["outcome_unknown"]',
+    'receipt': 'None',
+    'response': 'NotRequired[Answer | None]',
+    'result': 'NotRequired[Any]',
+    'error': 'NotRequired[Error | None]',
+    'purpose': 'str',
+    'request': 'NotRequired[Request | None]',
+    'recorded_as': 'NotRequired[str | None]',
+})
+
+OutlinePage = TypedDict('OutlinePage', {
+    'text': 'str',
+    'digest': 'str',
+    'lines': 'int',
+    'continuation': 'NotRequired[str | None]',
+})
+
+Write = TypedDict('Write', {
+    'request': 'NotRequired[Request | None]',
+    'response': 'NotRequired[Answer | None]',
+    'outcome': 'NotRequired[Literal["confirmed"] | Literal["already_satisfied"] | Literal["not_sent"] | Literal["rejected"] | Literal["contradicted"] | Literal["not_observed"] | Literal["ambiguous"] | Literal["outcome_unknown"] | None]',
+})
+
+Place = TypedDict('Place', {
+    'world': 'str',
+    'state': 'str',
+    'from': 'NotRequired[str | None]',
+    'url': 'NotRequired[str | None]',
+    'outline': 'NotRequired[OutlinePage | None]',
+    'write': 'NotRequired[Write | None]',
+    'edges': 'list[dict[str, Any]]',
+    'alternatives': 'list[str]',
+})
+
+Score = TypedDict('Score', {
+    'world': 'str',
+    'passed': 'bool',
+    'steps': 'int',
+    'findings': 'list[str]',
+})
+
+PageCoverage = TypedDict('PageCoverage', {
+    'url': 'str',
+    'tried': 'int',
+    'untried': 'list[str]',
+})
+
+Covered = TypedDict('Covered', {
+    'world': 'str',
+    'recordings': 'int',
+    'states': 'int',
+    'ends': 'list[str]',
+    'pages': 'list[PageCoverage]',
+})
+
+Options = TypedDict('Options', {
+    'width': 'NotRequired[int]',
+    'height': 'NotRequired[int]',
+    'locale': 'NotRequired[str | None]',
+    'color_scheme': 'NotRequired[Literal["light"] | Literal["dark"]]',
+})
+
+Case = TypedDict('Case', {
+    'scenario': 'str',
+    'environment': 'str',
+    'options': 'Options',
+    'status': 'Literal["passed"] | Literal["failed"] | Literal["incomplete"]',
+    'error': 'NotRequired[Error | None]',
+    'effect': 'NotRequired[str | None]',
+    'recording': 'str',
+    'changes': 'NotRequired[list[str]]',
+})
+
+Audit = TypedDict('Audit', {
+    'id': 'str',
+    'name': 'str',
+    'verdict': 'Literal["passed"] | Literal["failed"] | Literal["incomplete"]',
+    'contract': 'str',
+    'project': 'NotRequired[Project | None]',
+    'receipts': 'dict[str, list[str]]',
+    'cases': 'list[Case]',
+})
+
+Comparison = TypedDict('Comparison', {
+    'name': 'str',
+    'verdict': 'Literal["passed"] | Literal["failed"] | Literal["incomplete"]',
+    'reference': 'NotRequired[Project | None]',
+    'current': 'NotRequired[Project | None]',
+    'cases': 'list[Case]',
+})
+
+Identity = TypedDict('Identity', {
+    'name': 'str',
+    'origin': 'str',
+})
+
+Kept = TypedDict('Kept', {
+    'checkpoint': 'str',
+    'from': 'str',
+    'label': 'str',
+    'python': 'NotRequired[str | None]',
+})
+
+Attached = TypedDict('Attached', {
+    'app': 'Identity',
+    'active': 'NotRequired[str | None]',
+    'checkpoints': 'list[Kept]',
+    'effects': 'list[str]',
+})
+
+Told = TypedDict('Told', {
+    'effect': 'EffectView',
+    'app_error': 'NotRequired[Error | None]',
+})
+
 Approver = TypedDict('Approver', {
     'name': 'str',
     'key': 'str',
@@ -356,6 +475,45 @@ class _Session(Protocol):
         "Writes a session to the host's handoff folder, for another ledger."
     def __getattr__(self, name: str) -> Any: ...
 
+class _World(Protocol):
+    def record(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        'Runs an effect for real, as `effect.run` does. Once it is sent, what was seen is kept in the world.'
+    def run(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Replay:
+        'Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.'
+    def open(self, *, world: str, state: str | None = ..., continuation: str | None = ..., timeout: float | None = None) -> Place:
+        'Shows a state of a recorded world: what was seen there, and the edges from it.'
+    def traverse(self, *, world: str, state: str | None = ..., steps: Sequence[Mapping[str, Any]], timeout: float | None = None) -> Place:
+        'Takes recorded steps from a state of a world. Any other step is an error.'
+    def evaluate(self, *, world: str, state: str, expect: Mapping[str, Any], most_steps: int | None = ..., forbidden: Sequence[str] = ..., timeout: float | None = None) -> Score:
+        "Scores the walk from a world's start to a state."
+    def coverage(self, *, world: str, timeout: float | None = None) -> Covered:
+        'Counts what a world holds, and lists the controls that were seen and never used.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _Audit(Protocol):
+    def run(self, *, contract: Any, params: Mapping[str, Any] | None = ..., environments: Sequence[str] = ..., surfaces: Sequence[str] = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Audit:
+        "Runs a contract's scenarios in its environments, under the policy."
+    def compare(self, *, reference: str, current: str, ignore: Sequence[str] = ..., pixels: bool = ..., timeout: float | None = None) -> Comparison:
+        'Says what changed between two audits of this ledger. It needs no browser.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _Appspace(Protocol):
+    def attach(self, *, surface: str, world: str, timeout: float | None = None) -> Attached:
+        "Checks that a surface's page cooperates, and lists its checkpoints and effects in a world."
+    def checkpoint(self, *, surface: str, world: str, label: str = ..., parent: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        "Keeps the app's and Python's state as the active checkpoint. Its `parent` must be the one that was active."
+    def branch(self, *, surface: str, world: str, label: str = ..., parent: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        "Keeps the app's and Python's state as a candidate. The active checkpoint stays."
+    def restore(self, *, surface: str, world: str, checkpoint: str, app_only: bool = ..., timeout: float | None = None) -> Kept:
+        'Puts the app and Python back to a checkpoint, both or neither. Effects are neither undone nor repeated.'
+    def adopt(self, *, surface: str, world: str, checkpoint: str, active: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        'Restores a checkpoint and makes it the active one, unless another has become active meanwhile.'
+    def stage(self, *, surface: str, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., timeout: float | None = None) -> Told:
+        'Prepares and rehearses an effect, and tells the app. Nothing is sent, whatever the policy allows.'
+    def finalize(self, *, surface: str, world: str, id: str, wait_ms: int = ..., timeout: float | None = None) -> Told:
+        'Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _Policy(Protocol):
     def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -367,6 +525,9 @@ class Operations:
     surface: _Surface
     machine: _Machine
     session: _Session
+    world: _World
+    audit: _Audit
+    appspace: _Appspace
     policy: _Policy
 
 class _AsyncEffect(Protocol):
@@ -432,6 +593,45 @@ class _AsyncSession(Protocol):
         "Writes a session to the host's handoff folder, for another ledger."
     def __getattr__(self, name: str) -> Any: ...
 
+class _AsyncWorld(Protocol):
+    async def record(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        'Runs an effect for real, as `effect.run` does. Once it is sent, what was seen is kept in the world.'
+    async def run(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Replay:
+        'Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.'
+    async def open(self, *, world: str, state: str | None = ..., continuation: str | None = ..., timeout: float | None = None) -> Place:
+        'Shows a state of a recorded world: what was seen there, and the edges from it.'
+    async def traverse(self, *, world: str, state: str | None = ..., steps: Sequence[Mapping[str, Any]], timeout: float | None = None) -> Place:
+        'Takes recorded steps from a state of a world. Any other step is an error.'
+    async def evaluate(self, *, world: str, state: str, expect: Mapping[str, Any], most_steps: int | None = ..., forbidden: Sequence[str] = ..., timeout: float | None = None) -> Score:
+        "Scores the walk from a world's start to a state."
+    async def coverage(self, *, world: str, timeout: float | None = None) -> Covered:
+        'Counts what a world holds, and lists the controls that were seen and never used.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _AsyncAudit(Protocol):
+    async def run(self, *, contract: Any, params: Mapping[str, Any] | None = ..., environments: Sequence[str] = ..., surfaces: Sequence[str] = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Audit:
+        "Runs a contract's scenarios in its environments, under the policy."
+    async def compare(self, *, reference: str, current: str, ignore: Sequence[str] = ..., pixels: bool = ..., timeout: float | None = None) -> Comparison:
+        'Says what changed between two audits of this ledger. It needs no browser.'
+    def __getattr__(self, name: str) -> Any: ...
+
+class _AsyncAppspace(Protocol):
+    async def attach(self, *, surface: str, world: str, timeout: float | None = None) -> Attached:
+        "Checks that a surface's page cooperates, and lists its checkpoints and effects in a world."
+    async def checkpoint(self, *, surface: str, world: str, label: str = ..., parent: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        "Keeps the app's and Python's state as the active checkpoint. Its `parent` must be the one that was active."
+    async def branch(self, *, surface: str, world: str, label: str = ..., parent: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        "Keeps the app's and Python's state as a candidate. The active checkpoint stays."
+    async def restore(self, *, surface: str, world: str, checkpoint: str, app_only: bool = ..., timeout: float | None = None) -> Kept:
+        'Puts the app and Python back to a checkpoint, both or neither. Effects are neither undone nor repeated.'
+    async def adopt(self, *, surface: str, world: str, checkpoint: str, active: str | None = ..., app_only: bool = ..., timeout: float | None = None) -> Kept:
+        'Restores a checkpoint and makes it the active one, unless another has become active meanwhile.'
+    async def stage(self, *, surface: str, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., timeout: float | None = None) -> Told:
+        'Prepares and rehearses an effect, and tells the app. Nothing is sent, whatever the policy allows.'
+    async def finalize(self, *, surface: str, world: str, id: str, wait_ms: int = ..., timeout: float | None = None) -> Told:
+        'Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _AsyncPolicy(Protocol):
     async def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -443,4 +643,7 @@ class AsyncOperations:
     surface: _AsyncSurface
     machine: _AsyncMachine
     session: _AsyncSession
+    world: _AsyncWorld
+    audit: _AsyncAudit
+    appspace: _AsyncAppspace
     policy: _AsyncPolicy
