@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use sendonce_core::id::RecordId;
 use sendonce_core::spec::{Computation, Files};
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::{Actuator, Attempt, Ending, Job, Ledger, Rehearsed};
+use sendonce_ledger::{Actuator, Attempt, Ending, Job, Ledger, Reading, Rehearsed};
 use sendonce_python::{Bounds, Process};
 
 use super::live::unknown_checkpoint;
@@ -48,6 +48,10 @@ impl Actuator for Computing {
             return std::future::ready(error.into()).boxed();
         }
         self.actuator.commit(job, attempt)
+    }
+
+    fn check<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Option<Reading>> {
+        self.actuator.check(job)
     }
 }
 
