@@ -166,6 +166,7 @@ impl Present for EffectView {
                 .iter()
                 .map(|response| format!("  answer    {} {}", response.status, text::clip(response.body.trim()))),
         );
+        lines.extend(self.result.iter().map(|result| format!("  result    {}", text::clip(result.get()))));
         let stopped = self.traffic.iter().filter(|passage| passage.fate == Fate::Stopped).take(5);
         lines.extend(stopped.map(|passage| format!("  stopped   {} ({})", passage.capability, passage.detail)));
         lines.extend(self.approvals_needed.iter().map(|needs| format!("  needs     {needs} approvers")));

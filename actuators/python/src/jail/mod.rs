@@ -28,6 +28,8 @@ pub struct Jail {
     pub ports: Vec<u16>,
     /// Unix sockets to connect to, spelled as the program will spell them. The peer that they see is the host.
     pub sockets: Vec<PathBuf>,
+    /// More sockets, each as the path that the program spells and the one that the host connects to in its place.
+    pub aliases: Vec<(PathBuf, PathBuf)>,
     /// Whether it may start processes. They stay in the jail. Threads are always allowed.
     pub processes: bool,
     pub limits: Limits,

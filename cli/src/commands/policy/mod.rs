@@ -5,7 +5,7 @@ mod parts;
 use std::path::PathBuf;
 
 use sendonce_core::policy::Policy;
-use sendonce_core::signature::Namespace;
+use sendonce_core::signature::{Namespace, Proof};
 use sendonce_core::{Result, statement};
 use sendonce_ledger::Ledger;
 
@@ -88,18 +88,25 @@ impl Signing {
         let shared = context.host()?.ledger.shared()?;
         let policy = edit(&shared.policy)?;
         let text = ToSign { statement: statement::policy_change(&shared, &policy), warnings: Vec::new() };
+        let is_new = policy != shared.policy;
+        match self.proofs(context, &text, is_new && !shared.policy.approvers.is_empty())? {
+            Some(proofs) if is_new => context.call(ChangePolicy { policy, proofs }).await.map(Some),
+            Some(_) => context.call(ShowPolicy {}).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The signatures of a text that loosens or changes policy. `None` if it only printed the text.
+    pub fn proofs(&self, context: &Context, text: &ToSign, needed: bool) -> Result<Option<Vec<Proof>>> {
         if self.print {
-            context.output.print(&text);
+            context.output.print(text);
             return Ok(None);
         }
-        if policy == shared.policy {
-            return context.call(ShowPolicy {}).await.map(Some);
-        }
         let mut proofs = self.signature.iter().map(|path| proof(path)).collect::<Result<Vec<_>>>()?;
-        if !shared.policy.approvers.is_empty() && (self.key.is_given() || proofs.is_empty()) {
-            proofs.push(self.key.sign(Namespace::Policy, &text)?);
+        if needed && (self.key.is_given() || proofs.is_empty()) {
+            proofs.push(self.key.sign(Namespace::Policy, text)?);
         }
-        context.call(ChangePolicy { policy, proofs }).await.map(Some)
+        Ok(Some(proofs))
     }
 }
 

@@ -60,7 +60,9 @@ impl Broker {
         let [socket, pointer, length, ..] = call.data.args;
         let mut address = vec![0; (length as u32 as usize).min(size_of::<libc::sockaddr_un>())];
         File::open(format!("/proc/{}/mem", call.pid))?.read_exact_at(&mut address, pointer)?;
-        if !self.permits(&address) {
+        if let Some(real) = self.behind_alias(&address) {
+            address = real;
+        } else if !self.permits(&address) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let socket = borrow(call.pid, socket as RawFd)?;
@@ -68,6 +70,13 @@ impl Broker {
         self.ask(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
         // SAFETY: the length is the address's own.
         checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }).map(drop)
+    }
+
+    fn behind_alias(&self, address: &[u8]) -> Option<Vec<u8>> {
+        let family = (libc::AF_UNIX as u16).to_ne_bytes();
+        let path = address.strip_prefix(&family)?.split(|byte| *byte == 0).next()?;
+        let (_, real) = self.jail.aliases.iter().find(|(alias, _)| alias.as_os_str().as_bytes() == path)?;
+        Some([&family, real.as_os_str().as_bytes()].concat())
     }
 
     fn permits(&self, address: &[u8]) -> bool {

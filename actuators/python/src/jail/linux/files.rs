@@ -30,7 +30,8 @@ const NEWEST: ABI = ABI::V6;
 
 pub fn rules(jail: &Jail) -> Result<OwnedFd> {
     let (hidden, writable) = (resolved(&jail.hidden), resolved(&jail.writable));
-    refuse_replaceable_sockets(&jail.sockets, &writable)?;
+    let sockets = jail.sockets.iter().chain(jail.aliases.iter().map(|(_, real)| real));
+    refuse_replaceable_sockets(sockets, &writable)?;
     let read = AccessFs::from_read(NEWEST);
     let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
     let build = || {
@@ -80,7 +81,7 @@ fn open(
 }
 
 /// The host connects on the program's behalf, and would follow a link that the program put in a socket's place.
-fn refuse_replaceable_sockets(sockets: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
+fn refuse_replaceable_sockets<'a>(sockets: impl Iterator<Item = &'a PathBuf>, writable: &[PathBuf]) -> Result<()> {
     for socket in sockets {
         let folders = resolved(&socket.ancestors().skip(1).collect::<Vec<_>>());
         if socket.is_relative() || folders.iter().any(|folder| writable.iter().any(|open| folder.starts_with(open))) {
