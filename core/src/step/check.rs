@@ -22,21 +22,18 @@ impl Step {
         let mut saved = Vec::new();
         let mut check = |step: &Self| match step {
             Self::Desktop(step) => step.check(&saved).map(|()| saved.extend(step.common.save_as.clone())),
-            Self::Click { .. }
-            | Self::Fill { .. }
-            | Self::Check { .. }
-            | Self::Uncheck { .. }
-            | Self::Press { .. }
-            | Self::Wait { .. }
-            | Self::Screenshot {} => {
-                let mut targets = std::iter::successors(step.target(), |target| target.within.as_deref());
-                require(targets.all(|target| target.css.is_none()), "a window has no `css`", "Use a role and a name.")
-            }
-            _ => {
-                require(false, "it cannot be one of a desktop effect's steps", "docs/desktop.md lists those that can.")
-            }
+            step => step.check_fits_the_desktop(),
         };
         steps.iter().zip(1..).try_for_each(|(step, n)| check(step).map_err(|error| error.at(format!("step {n}"))))
+    }
+
+    pub fn check_fits_the_desktop(&self) -> Result<()> {
+        let is_shared =
+            matches!(self, Self::Click { .. } | Self::Fill { .. } | Self::Check { .. } | Self::Uncheck { .. })
+                || matches!(self, Self::Press { .. } | Self::Wait { .. } | Self::Screenshot {} | Self::Desktop(_));
+        require(is_shared, "it cannot be one of a desktop effect's steps", "docs/desktop.md lists those that can.")?;
+        let mut targets = std::iter::successors(self.target(), |target| target.within.as_deref());
+        require(targets.all(|target| target.css.is_none()), "a window has no `css`", "Use a role and a name.")
     }
 }
 

@@ -78,6 +78,23 @@ pub enum Step {
     Desktop(Box<desktop::DesktopStep>),
 }
 
+macro_rules! target_of {
+    ($step:expr, $borrow:ident) => {
+        match $step {
+            Step::Click { target, .. }
+            | Step::Fill { target, .. }
+            | Step::Select { target, .. }
+            | Step::Check { target }
+            | Step::Uncheck { target }
+            | Step::Upload { target, .. }
+            | Step::Hover { target }
+            | Step::Drag { target, .. } => Some(target),
+            Step::Press { target, .. } | Step::Scroll { target, .. } | Step::Wait { target, .. } => target.$borrow(),
+            Step::Open { .. } | Step::Screenshot {} | Step::Http(_) | Step::Call(_) | Step::Desktop(_) => None,
+        }
+    };
+}
+
 impl Step {
     /// Whether the step can cause a write, as waiting and looking cannot.
     pub fn acts(&self) -> bool {
@@ -89,18 +106,11 @@ impl Step {
 
     /// The element that it starts from.
     pub fn target(&self) -> Option<&Target> {
-        match self {
-            Self::Click { target, .. }
-            | Self::Fill { target, .. }
-            | Self::Select { target, .. }
-            | Self::Check { target }
-            | Self::Uncheck { target }
-            | Self::Upload { target, .. }
-            | Self::Hover { target }
-            | Self::Drag { target, .. } => Some(target),
-            Self::Press { target, .. } | Self::Scroll { target, .. } | Self::Wait { target, .. } => target.as_ref(),
-            Self::Open { .. } | Self::Screenshot {} | Self::Http(_) | Self::Call(_) | Self::Desktop(_) => None,
-        }
+        target_of!(self, as_ref)
+    }
+
+    pub fn target_mut(&mut self) -> Option<&mut Target> {
+        target_of!(self, as_mut)
     }
 }
 

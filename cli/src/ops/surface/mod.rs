@@ -51,6 +51,11 @@ pub struct Opened {
 }
 
 operation!(Open, "surface.open", Agents, async |Open { url, profile, task }, call| -> Opened {
+    if let Some(app) = url.strip_prefix("desktop:") {
+        let (window, url) = super::desktop::open_window(call, app).await?;
+        let surface = call.host.surfaces.add(call, window, task).await?.id.clone();
+        return Ok(Opened { surface, url, news: News::default() });
+    }
     let (host, step) = (&call.host, Step::Open { url: Template::literal(url) });
     Step::check_all(std::slice::from_ref(&step))?;
     let page = Page::new(&host.web, &host.ledger, &host.surfaces.holds, profile.as_deref()).await?;
