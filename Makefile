@@ -23,7 +23,8 @@ demo:
 	cargo run --release --locked --bin sendonce -- demo
 
 test: $(VENV)/ready $(GITEA)
-	@$(NEED) cargo cc chromium ssh-keygen git faketime strace
+	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node
+	@$(NEED) Xvfb Xephyr at-spi mousepad featherpad zenity openbox xdotool xinput sqlite3
 	cargo build --workspace --locked
 	cargo test --workspace --locked
 	GITEA=$(GITEA) $(VENV)/bin/pytest tests $(PYTEST)

@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.desktop import Desktop  # noqa: E402
 from support.host import BINARY, Host  # noqa: E402
 from support.shop import Shop  # noqa: E402
 
@@ -64,3 +65,10 @@ def host(blank, shop):
 def allowing(blank, shop):
     """A host that lets any POST to the shop out with no approver."""
     return blank.init(shop, rules=[f"allow http:POST:{shop.url}/*"])
+
+
+@pytest.fixture
+def desktop(blank):
+    """An X server and a session bus, on which `blank` runs."""
+    with Desktop(blank) as desktop:
+        yield desktop

@@ -6,6 +6,7 @@ present() {
   case $1 in
     venv) python3 -c 'import ensurepip, venv' ;;
     chromium) command -v "${SENDONCE_CHROMIUM:-chromium}" ;;
+    at-spi) test -e /usr/share/dbus-1/services/org.a11y.Bus.service && command -v dbus-daemon ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
 }
@@ -21,6 +22,10 @@ for tool in "$@"; do
   case $tool in
     cargo) stop "cargo is missing: install the current stable Rust with rustup." ;;
     micromamba) stop "micromamba is missing: install it so that it can fetch Gitea, or set GITEA to a gitea binary." ;;
+    at-spi) packages+=(at-spi2-core dbus-daemon fonts-dejavu-core) ;;
+    node) packages+=(nodejs) ;;
+    Xephyr) packages+=(xserver-xephyr) ;;
+    Xvfb) packages+=(xvfb) ;;
     cc) packages+=(build-essential) ;;
     ssh-keygen) packages+=(openssh-client) ;;
     venv) packages+=(python3-venv) ;;

@@ -9,7 +9,7 @@ import struct
 import zlib
 
 from support import rpc
-from support.desktop import ALLOW, ENTRY, OK, activate, answer, desktop, press, set_value, steps  # noqa: F401
+from support.desktop import ALLOW, ENTRY, OK, activate, answer, press, set_value, steps
 from support.host import BAD_INPUT, CONFIRMED, CONTRADICTED, NOT_OBSERVED, NOT_SENT, REJECTED, REPOSITORY, UNKNOWN
 from support.marks import cases
 from support.waiting import eventually
@@ -22,7 +22,12 @@ def test_a_tree_has_its_shape_and_says_when_a_limit_cut_it(desktop, blank):
     whole = blank.ok("tree", "zen")
     assert (whole["app"], whole["pid"], whole["truncated"]) == ("zenity", zenity.pid, False)
     window = whole["tree"]["children"][0]
-    assert (whole["tree"]["role"], window["role"], window["title"], window["path"]) == ("AXApplication", "AXWindow", "Who", [0])
+    assert (whole["tree"]["role"], window["role"], window["title"], window["path"]) == (
+        "AXApplication",
+        "AXWindow",
+        "Who",
+        [0],
+    )
     assert desktop.value("zenity") == "Ana"
     for limit, nodes in [("--depth", 2), ("--max-nodes", 1)]:
         cut = blank.ok("tree", "zenity", limit, 1)
@@ -51,7 +56,11 @@ def test_nothing_is_pressed_until_the_steps_are_approved(desktop, blank):
 def test_the_procedure_in_the_docs_saves_a_file(desktop, blank, editor):
     host, path = blank.init(rules=[ALLOW]), desktop.edit(editor, "old")
     source = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/desktop.md").read_text(), re.S)[1]
-    result = host("run", host.file(source, "note.yaml"), *(f"--param={it}" for it in [f"editor={editor}", f"path={path}", "note=007"]))
+    result = host(
+        "run",
+        host.file(source, "note.yaml"),
+        *(f"--param={it}" for it in [f"editor={editor}", f"path={path}", "note=007"]),
+    )
     assert result.ending == CONFIRMED
     assert path.read_text().strip() == "007 (was old)"
     assert result["result"]["before"] == "old" and [it["ok"] for it in result["result"]["verify_results"]] == [True]
@@ -97,22 +106,35 @@ def test_the_policy_sees_every_capability_under_the_apps_whole_name(desktop, bla
     host = blank.init(rules=["deny desktop:press:zenity", "allow desktop:*:zenity", "allow desktop:*:ZEN"])
     desktop.open("zenity", "--entry")
     assert desktop.run(set_value(ENTRY, "x"), press({**OK, "app": "ZEN"})).ending == REJECTED
-    for unlisted in [{"action": "menu_click", "script": "beep"}, {"sensor": "screenshot"}, {"action": "open_app", "name": "sh"}]:
+    for unlisted in [
+        {"action": "menu_click", "script": "beep"},
+        {"sensor": "screenshot"},
+        {"action": "open_app", "name": "sh"},
+    ]:
         host.rehearsed(steps(set_value(ENTRY, "x"), unlisted))
     assert desktop.value("zenity") == ""
 
 
 def test_an_agent_reads_only_the_windows_and_files_that_a_rule_gives_it(desktop, blank):
     shared, private = blank.file("open", "shared/a.txt"), blank.file("closed", "private.txt")
-    host = blank.init(rules=["read desktop:read:zenity", f"read desktop:file:{shared.parent}/*", f"read desktop:file:{blank.dir}/*"])
+    host = blank.init(
+        rules=["read desktop:read:zenity", f"read desktop:file:{shared.parent}/*", f"read desktop:file:{blank.dir}/*"]
+    )
     (shared.parent / "link").symlink_to(private)
     desktop.open("zenity", "--entry", "--title", "Who")
     desktop.edit("mousepad", "diary")
     with rpc.stdio(host) as agent:
         assert agent("desktop.tree", app="zenity")["nodes"] > 5
-        for method, params in [("desktop.tree", {"app": "mouse"}), ("desktop.find", {"app": "mousepad"}), ("surface.open", {"url": "desktop:mousepad"})]:
+        for method, params in [
+            ("desktop.tree", {"app": "mouse"}),
+            ("desktop.find", {"app": "mousepad"}),
+            ("surface.open", {"url": "desktop:mousepad"}),
+        ]:
             assert agent.error(method, **params)["code"] == "policy_denied"
-        read = agent("desktop.run", procedure=steps({"sensor": "window_title", "app": "zenity", "save_as": "t"}, **{"return": "${t}"}))
+        read = agent(
+            "desktop.run",
+            procedure=steps({"sensor": "window_title", "app": "zenity", "save_as": "t"}, **{"return": "${t}"}),
+        )
         assert (read["outcome"], read["result"], read["effect"]) == ("confirmed", "zenity — Who", None)
         guess = agent("desktop.run", procedure=steps(press({"app": "mousepad", "value": "wrong"})))
         assert (guess["outcome"], guess["error"]) == (None, None)
@@ -121,7 +143,9 @@ def test_an_agent_reads_only_the_windows_and_files_that_a_rule_gives_it(desktop,
             return agent("desktop.run", procedure=steps({"verify": "file.exists", "path": str(path)}))
 
         assert [exists(path)["outcome"] for path in (shared, private)] == ["confirmed", None]
-        assert {exists(path)["error"]["code"] for path in (shared.parent / "link", host.dir / "host.key")} == {"policy_denied"}
+        assert {exists(path)["error"]["code"] for path in (shared.parent / "link", host.dir / "host.key")} == {
+            "policy_denied"
+        }
         assert agent.error("desktop.run", procedure=str(host.file(steps()).with_suffix("")))["code"] == "bad_procedure"
 
 
@@ -144,7 +168,11 @@ def test_a_failed_verifier_never_reads_as_confirmed(desktop, blank):
     blank.init(rules=[ALLOW])
     desktop.open("zenity", "--entry")
     wrong = {"verify": "ax.state", "element_ref": ENTRY, "value": "other", "timeout": 0}
-    right = [{**wrong, "value": "a"}, {"verify": "ax.exists", "element_ref": OK}, {"verify": "ax.absent", "element_ref": {"title": "No"}}]
+    right = [
+        {**wrong, "value": "a"},
+        {"verify": "ax.exists", "element_ref": OK},
+        {"verify": "ax.absent", "element_ref": {"title": "No"}},
+    ]
     assert desktop.run(set_value(ENTRY, "a"), *right).ending == CONFIRMED
     soft = desktop.run(set_value(ENTRY, "a"), wrong, set_value(ENTRY, "soft"))
     assert (soft.ending, soft.error["code"], desktop.value("zenity")) == (NOT_OBSERVED, "E_VERIFY", "soft")
@@ -156,7 +184,10 @@ def test_a_failed_verifier_never_reads_as_confirmed(desktop, blank):
 def test_sqlite_verifiers_see_rows_that_came_after_their_snapshot(desktop, blank):
     host = blank.init(rules=[ALLOW])
     desktop.open("zenity", "--entry")
-    path = desktop.home / ".local/share/DaVinciResolve/Resolve Disk Database/Resolve Projects/Users/a/Projects/Film/Project.db"
+    path = (
+        desktop.home
+        / ".local/share/DaVinciResolve/Resolve Disk Database/Resolve Projects/Users/a/Projects/Film/Project.db"
+    )
     path.parent.mkdir(parents=True)
     database = sqlite3.connect(path, isolation_level=None)
     database.executescript("""
@@ -205,11 +236,17 @@ def test_packs_are_searched_in_order_and_a_prompt_comes_first(desktop, blank):
         (pack / "ask").mkdir(parents=True)
         procedure = steps(set_value(ENTRY, str(number)), press(OK), description=f"pack {number}")
         for name in "abc"[: number + 1]:
-            host.file({**procedure, "requires_user_action": True, "user_action_prompt": "Sit down"}, pack / f"ask/{name}.json")
+            host.file(
+                {**procedure, "requires_user_action": True, "user_action_prompt": "Sit down"}, pack / f"ask/{name}.json"
+            )
     listed = host.ok("procedures")["procedures"]
     assert {it["name"]: it["description"] for it in listed} == {"ask/a": "pack 0", "ask/b": "pack 1", "ask/c": "pack 2"}
     refused = host("run", "ask/b")
-    assert (refused.code, refused.error["code"], refused.error["message"]) == (130, "E_USER_ACTION_REQUIRED", "Sit down")
+    assert (refused.code, refused.error["code"], refused.error["message"]) == (
+        130,
+        "E_USER_ACTION_REQUIRED",
+        "Sit down",
+    )
     assert host.ok("list")["effects"] == []
     assert (host("run", "ask/b", "--yes").ending, answer(zenity)) == (CONFIRMED, "1")
 
@@ -222,7 +259,9 @@ def test_a_secret_goes_only_into_its_apps_password_field(desktop, blank):
     pin, user = (it["ref"] for it in host.ok("find", "zenity", "--role", "AXTextField")["matches"])
     for refused in [set_value(user, "${secret:PIN}"), set_value(pin, "${secret:OTHER}")]:
         assert (result := desktop.run(refused)).ending == NOT_SENT and result.error["code"] == "secret_refused"
-    assert desktop.run(activate("zenity"), {"action": "type", "text": "${secret:PIN}"}).error["code"] == "secret_refused"
+    assert (
+        desktop.run(activate("zenity"), {"action": "type", "text": "${secret:PIN}"}).error["code"] == "secret_refused"
+    )
     assert desktop.run(set_value(pin, "${secret:PIN}")).ending == CONFIRMED
     assert "hunter" not in host.ok("tree", "zenity").out
     assert (desktop.run(press(OK)).ending, answer(zenity)) == (CONFIRMED, "|hunter-2468")

@@ -5,7 +5,7 @@ import signal
 
 import psutil
 
-from support.desktop import ALLOW, OK, activate, answer, desktop, hotkey, press, steps, typing  # noqa: F401
+from support.desktop import ALLOW, OK, activate, answer, hotkey, press, steps, typing
 from support.host import CONFIRMED, NOT_SENT, UNKNOWN
 from support.marks import cases
 from support.waiting import eventually
@@ -24,7 +24,9 @@ def test_any_text_is_typed_as_it_is(desktop, blank, editor, manager):
     desktop.open("zenity", "--entry")
     desktop.xdotool("key", "Caps_Lock")
     saved = {"verify": "file.contains", "path": str(path), "text": "end", "timeout": 60}
-    assert desktop.run(activate(editor), hotkey("cmd", "a"), typing(TEXT), hotkey("ctrl", "s"), saved).ending == CONFIRMED
+    assert (
+        desktop.run(activate(editor), hotkey("cmd", "a"), typing(TEXT), hotkey("ctrl", "s"), saved).ending == CONFIRMED
+    )
     assert (path.read_text().strip(), desktop.value("zenity")) == (TEXT, "")
 
 
@@ -37,7 +39,12 @@ def test_an_opened_app_gets_the_focus_and_none_of_the_secrets(desktop, blank):
         {"action": "open_app", "name": "mousepad"},
         typing("fresh"),
         {"action": "menu_click", "path": ["File", "Save As"]},
-        {"action": "ax_set_value", "element_ref": {"role": "AXTextField", "title": "Name:"}, "value": str(path), "timeout": 60},
+        {
+            "action": "ax_set_value",
+            "element_ref": {"role": "AXTextField", "title": "Name:"},
+            "value": str(path),
+            "timeout": 60,
+        },
         {"action": "click", "target": {"role": "button", "name": "Save", "within": {"role": "dialog"}}},
         {"verify": "file.contains", "path": str(path), "text": "fresh", "timeout": 60},
     )
@@ -101,7 +108,9 @@ def test_control_can_be_ended_and_nothing_stays_held(desktop, blank, how):
     desktop.open("zenity", "--entry", "--title", "Who")
     x, y, _, _ = desktop.window("Who")
     hold = {"action": "mouse_down", "x": x + 3, "y": y + 3, "button": "middle"}
-    running = host.start("run", steps(activate("zenity"), hold, typing("a"), {"action": "wait", "ms": 600000}, typing("b")))
+    running = host.start(
+        "run", steps(activate("zenity"), hold, typing("a"), {"action": "wait", "ms": 600000}, typing("b"))
+    )
     eventually(lambda: desktop.value("zenity") == "a", "the typing")
     assert desktop.held() == ["button[2]"]
     if how == "revoke":
@@ -117,7 +126,10 @@ def test_control_can_be_ended_and_nothing_stays_held(desktop, blank, how):
 
 def test_two_runs_take_turns_at_the_keyboard(desktop, blank):
     host, zenity = blank.init(rules=[ALLOW]), desktop.open("zenity", "--entry")
-    runs = [host.start("run", steps(activate("zenity"), hotkey("end"), typing(letter * 10, interval=0.03))) for letter in "ab"]
+    runs = [
+        host.start("run", steps(activate("zenity"), hotkey("end"), typing(letter * 10, interval=0.03)))
+        for letter in "ab"
+    ]
     assert [run.finish().ending for run in runs] == [CONFIRMED] * 2
     assert desktop.run({"action": "fn_key", "key": "f9", "app": "zenity"}, hotkey("enter")).ending == CONFIRMED
     assert answer(zenity) in ("a" * 10 + "b" * 10, "b" * 10 + "a" * 10)

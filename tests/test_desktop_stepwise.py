@@ -8,10 +8,10 @@ import subprocess
 import sys
 import threading
 
-from wsproto import SERVER, WSConnection
+from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, TextMessage
 
-from support.desktop import ALLOW, ENTRY, OK, answer, desktop  # noqa: F401
+from support.desktop import ALLOW, ENTRY, OK, answer
 from support.host import BINARY, CONFIRMED, CONTRADICTED, NOT_OBSERVED, REPOSITORY, WAITING, Result
 from support.waiting import PATIENCE
 
@@ -38,12 +38,16 @@ def test_the_generator_in_the_docs_stops_for_its_approver_and_repeats_no_step(de
     desktop.open("zenity", "--entry", "--ok-label", "Fine")
     host.change_policy("remove", f"--rule={ALL_BUT_PRESSING[0]}")
     caught = run()
-    assert (caught.ending, caught["result"], desktop.value("zenity")) == (NOT_OBSERVED, {"failed": "target_not_found"}, "Ana")
+    assert (caught.ending, caught["result"], desktop.value("zenity")) == (
+        NOT_OBSERVED,
+        {"failed": "target_not_found"},
+        "Ana",
+    )
 
 
 class Session(socketserver.BaseRequestHandler):
     def handle(self):
-        self.wire = WSConnection(SERVER)
+        self.wire = WSConnection(ConnectionType.SERVER)
         request, heard = self.next_event(), self.server.heard
         self.request.sendall(self.wire.send(AcceptConnection()))
         heard[:] = [request.target, dict(request.extra_headers).get(b"authorization", b"").decode()]
@@ -81,7 +85,12 @@ def procedure_server(script, ending=None):
 def test_a_servers_steps_each_pass_the_policy_and_run_once(desktop, blank):
     zenity = desktop.open("zenity", "--entry")
     once = (2, "action", "type", {"text": "${secret:KEY}"})
-    script = [(1, "action", "activate_app", {"name": "zenity"}), once, once, (3, "sensor", "ax_value", {"element_ref": ENTRY})]
+    script = [
+        (1, "action", "activate_app", {"name": "zenity"}),
+        once,
+        once,
+        (3, "sensor", "ax_value", {"element_ref": ENTRY}),
+    ]
     with procedure_server([*script, (4, "action", "ax_press", {"element_ref": OK})]) as (server, heard):
         blank.env["KEY"] = KEY
         host = blank.init(rules=ALL_BUT_PRESSING)

@@ -9,8 +9,6 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
-import pytest
-
 from .host import Host, Result
 from .steps import Json
 from .waiting import PATIENCE, eventually
@@ -99,7 +97,9 @@ class Desktop:
     def held(self) -> list[str]:
         """The keys and buttons that a program is holding down."""
         states = [self.start("xinput", "query-state", f"Virtual core XTEST {it}") for it in ("pointer", "keyboard")]
-        return [word.removesuffix("=down") for state in states for word in state.stdout.read().split() if "=down" in word]
+        return [
+            word.removesuffix("=down") for state in states for word in state.stdout.read().split() if "=down" in word
+        ]
 
     def window(self, title: str) -> tuple[int, int, int, int]:
         """Its left, top, width and height."""
@@ -122,9 +122,3 @@ def answer(dialog: subprocess.Popen[str]) -> str:
     printed = dialog.communicate(timeout=PATIENCE)[0]
     assert dialog.returncode == 0
     return printed.removesuffix("\n")
-
-
-@pytest.fixture
-def desktop(blank):
-    with Desktop(blank) as desktop:
-        yield desktop

@@ -47,6 +47,9 @@ pub async fn run(context: &Context) -> u8 {
         }
         Err(_) => diagnosis.add("chromium", Browser::find().map(|path| path.display().to_string())),
     }
+    for (name, result) in super::desktop::diagnose(context) {
+        diagnosis.add(name, result);
+    }
     diagnosis.ok = diagnosis.checks.iter().all(|check| check.ok);
     context.output.print(&diagnosis);
     (!diagnosis.ok).into()

@@ -52,7 +52,14 @@ class ClientError(Error):
 Procedure = Callable[[dict[str, Any]], Generator[_Step, Any, Any]]
 
 
-def run(host: Host, procedure: Procedure, params: Mapping[str, Any] | None = None, *, id: str | None = None, wait_ms: int = 0) -> dict[str, Any]:
+def run(
+    host: Host,
+    procedure: Procedure,
+    params: Mapping[str, Any] | None = None,
+    *,
+    id: str | None = None,
+    wait_ms: int = 0,
+) -> dict[str, Any]:
     """Returns `outcome`, `result` and `error`, and the `effect` that it stopped at if it has not ended."""
     params = dict(params or {})
     source = hashlib.sha256(inspect.getsource(procedure).encode()).hexdigest()
@@ -64,7 +71,9 @@ def run(host: Host, procedure: Procedure, params: Mapping[str, Any] | None = Non
         while True:
             number += 1
             asked = {"run": name, "number": number, "step": {**step.args, step.kind: step.name}, "wait_ms": wait_ms}
-            ran: dict[str, Any] = host.call("desktop.step", {**asked, "purpose": f"Step {number} of {procedure.__name__}"})
+            ran: dict[str, Any] = host.call(
+                "desktop.step", {**asked, "purpose": f"Step {number} of {procedure.__name__}"}
+            )
             error = ran["error"]
             if ran["outcome"] in (None, "outcome_unknown") or (error and error["code"] == "cancelled"):
                 return ran

@@ -78,10 +78,9 @@ impl Hold {
             x.xinput_xi_query_version(2, 2)?.reply()?;
             x.xinput_xi_select_events(root, &[xinput::EventMask { deviceid: ALL_MASTERS, mask: vec![touches] }])?
                 .check()?;
-            x.change_window_attributes(
-                root,
-                &ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY),
-            )?;
+            // GTK answers a ping under one of these masks, and Qt under the other.
+            let answers = EventMask::SUBSTRUCTURE_NOTIFY | EventMask::STRUCTURE_NOTIFY;
+            x.change_window_attributes(root, &ChangeWindowAttributesAux::new().event_mask(answers))?;
             let devices = x.xinput_xi_query_device(0u16)?.reply()?.infos;
             let synthetic =
                 devices.iter().filter(|it| it.name.windows(5).any(|part| part == b"XTEST")).map(|it| it.deviceid);
