@@ -58,7 +58,6 @@ def test_input_never_goes_to_another_app(desktop, blank):
     host, zenity = blank.init(rules=[ALLOW]), desktop.open("zenity", "--entry", "--title", "Who")
     desktop.edit("mousepad")
     assert desktop.run(activate("mousepad")).ending == CONFIRMED
-    x, y, _, _ = desktop.window("Who")
     for step, code in [
         (typing("x", app="zenity"), "focus_lost"),
         ({"action": "click_ref", "element_ref": OK}, "focus_lost"),
