@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::{EffectId, Fingerprint, HostKey, PayloadId, RecordId, Time};
 use crate::outcome::Outcome;
-use crate::policy::{Decision, Draw, Policy};
+use crate::policy::{Decision, Draw, Enrolment, Policy};
 use crate::signature::Signed;
 use crate::{Result, cbor};
 
@@ -48,6 +48,8 @@ pub enum Event {
         policy: Policy,
         signed: Vec<Signed>,
     },
+    /// Turns an invitation into one more key of the invited approver.
+    Enrolled(Enrolment),
     /// Content: a `Spec`, then its files.
     Prepared {
         by: String,

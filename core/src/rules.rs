@@ -42,6 +42,10 @@ impl Shared {
         Some(next)
     }
 
+    fn under(&self, policy: Policy, head: RecordId) -> State {
+        State::Ledger(Self { head, version: self.version + 1, policy, used: self.used.clone(), ..*self }.into())
+    }
+
     fn room_for(&self, draw: &Draw, at: Time) -> Option<Used> {
         self.policy.standing(&draw.standing)?.after(
             self.used.get(&draw.standing).copied().unwrap_or_default(),
@@ -113,16 +117,10 @@ pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result
     match (&record.subject, &record.event, before.and_then(State::effect)) {
         (Subject::Ledger, Event::PolicyChanged { policy, signed }, _) => {
             may_change_policy(shared, policy, signed)?;
-            return Ok(State::Ledger(
-                Shared {
-                    head: stored.id,
-                    version: shared.version + 1,
-                    policy: policy.clone(),
-                    used: shared.used.clone(),
-                    ..*shared
-                }
-                .into(),
-            ));
+            return Ok(shared.under(policy.clone(), stored.id));
+        }
+        (Subject::Ledger, Event::Enrolled(enrolment), _) => {
+            return Ok(shared.under(shared.policy.after(enrolment, shared.ledger, record.at)?, stored.id));
         }
         (Subject::Topic(_), Event::Noted { .. }, _) | (Subject::Effect(_), Event::Prepared { .. }, None) => {}
         (Subject::Effect(_), event, Some(effect)) => may_follow(shared, effect, event, record.at)?,
@@ -209,7 +207,9 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
         Event::Sealed => {
             require(effect.ending.is_some() && !effect.sealed, "not_finished", "there is no new outcome to seal")
         }
-        Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Noted { .. } => Err(misplaced()),
+        Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Enrolled(_) | Event::Noted { .. } => {
+            Err(misplaced())
+        }
     }
 }
 

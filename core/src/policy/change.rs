@@ -24,6 +24,8 @@ impl Policy {
         extend(&mut next.limits, &more.limits);
         next.standing.retain(|old| more.standing(&old.name).is_none());
         extend(&mut next.standing, &more.standing);
+        next.invitations.retain(|old| more.invitations.iter().all(|new| new.name != old.name));
+        extend(&mut next.invitations, &more.invitations);
         for rule in &more.rules {
             let hides = |old: &super::Rule| !more.rules.contains(old) && old.pattern.covers(&rule.pattern);
             next.rules.retain(|old| old != rule);
@@ -44,7 +46,7 @@ impl Policy {
     /// Refuses a policy that nobody could change again.
     pub fn workable(self) -> Result<Self> {
         let names: BTreeSet<_> = self.approvers.iter().map(|approver| &approver.name).collect();
-        if let Some(limit) = self.limits.iter().find(|limit| !names.contains(&limit.approver)) {
+        if let Some(limit) = self.limits.iter().find(|limit| !self.knows(&limit.approver)) {
             return Err(absent(format!("approver {}", limit.approver)));
         }
         let (unlimited, needed) =
@@ -57,7 +59,8 @@ impl Policy {
         Ok(self)
     }
 
-    /// An approver with an empty key stands for all of that person's keys, and a secret with no origin for all of its own.
+    /// An approver with an empty key stands for all of that person's keys and their invitation, and a secret with no
+    /// origin for all of its own.
     pub fn without(&self, less: &Self) -> Result<Self> {
         fn take<T>(items: &mut Vec<T>, name: impl Display, unwanted: impl Fn(&T) -> bool) -> Result<()> {
             let before = items.len();
@@ -84,7 +87,12 @@ impl Policy {
             take(&mut next.standing, &standing.name, |old| old.name == standing.name)?;
         }
         for gone in &less.approvers {
-            take(&mut next.approvers, &gone.name, |old| old == gone || (gone.key.is_empty() && old.name == gone.name))?;
+            let is_all_of = |name: &str| gone.key.is_empty() && name == gone.name;
+            let withdrawn = take(&mut next.invitations, &gone.name, |old| is_all_of(&old.name));
+            take(&mut next.approvers, &gone.name, |old| old == gone || is_all_of(&old.name)).or(withdrawn)?;
+        }
+        for invitation in &less.invitations {
+            take(&mut next.invitations, invitation, |old| old == invitation)?;
         }
         for (name, origins) in &less.secrets {
             let kept =
@@ -92,7 +100,7 @@ impl Policy {
             kept.retain(|origin| !origins.is_empty() && !origins.contains(origin));
         }
         next.secrets.retain(|_, origins| !origins.is_empty());
-        next.limits.retain(|limit| next.approvers.iter().any(|approver| approver.name == limit.approver));
+        next.limits = next.limits.iter().filter(|limit| next.knows(&limit.approver)).cloned().collect();
         next.workable()
     }
 
@@ -114,6 +122,7 @@ impl Policy {
         let lines = origins
             .chain(rules)
             .chain(approvers)
+            .chain(self.invitations.iter().map(|invitation| format!("invitation {invitation}")))
             .chain(quorums)
             .chain(limits)
             .chain(standing)

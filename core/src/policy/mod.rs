@@ -2,6 +2,7 @@
 
 mod authority;
 mod change;
+mod invitation;
 mod parts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::authority::{Amount, Draw, Limit, Quorum, Standing, Used};
+pub use self::invitation::{Enrolment, Invitation};
 pub use self::parts::{Approver, Decision, Origin, Rule};
 use crate::address::{Reach, is_private};
 use crate::capability::{Capability, Fit, Scope};
@@ -32,6 +34,8 @@ pub struct Policy {
     pub limits: Vec<Limit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub standing: Vec<Standing>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub invitations: Vec<Invitation>,
 }
 
 /// A decision, and what it rests on.

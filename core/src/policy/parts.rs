@@ -119,6 +119,6 @@ impl From<Origin> for String {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Approver {
     pub name: String,
-    /// An OpenSSH public key, without its comment.
+    /// An OpenSSH public key, without its comment, or a passkey.
     pub key: String,
 }

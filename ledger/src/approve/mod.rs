@@ -1,11 +1,13 @@
 //! What approvers do. The ledger makes the text; the key stays with the approver.
 
+mod follow;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
 use sendonce_core::batch::{self, Batch, MOST_MEMBERS};
 use sendonce_core::id::{EffectId, RecordId, Time};
-use sendonce_core::policy::Policy;
+use sendonce_core::policy::{Enrolment, Policy};
 use sendonce_core::record::{Event, Subject};
 use sendonce_core::rules::{self, LONGEST_GRANT};
 use sendonce_core::signature::{Namespace, Proof, Signed};
@@ -108,6 +110,11 @@ impl Ledger {
             recorded.map(drop)
         };
         if act == Act::Erase { self.erase(id, record) } else { record() }
+    }
+
+    /// Uses up an invitation. Of several who race with the same one, the first wins.
+    pub fn enrol(&self, enrolment: &Enrolment) -> Result<()> {
+        self.append(&Subject::Ledger, |_| Ok(Draft::bare(Event::Enrolled(enrolment.clone())))).map(drop)
     }
 
     /// Each proof signs [`statement::policy_change`]. A ledger with no approver needs none.

@@ -1,9 +1,15 @@
-//! An approver's signature over a statement: an SSHSIG, which `ssh-keygen -Y verify` checks too.
+//! An approver's signature over a statement: an SSHSIG, which `ssh-keygen -Y verify` checks too, or a passkey's.
+
+mod assertion;
+mod passkey;
 
 use ed25519_dalek::Verifier;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use ssh_key::{PublicKey, SshSig};
 
+pub use self::assertion::Assertion;
+pub use self::passkey::{Bytes, Passkey};
 use crate::policy::Policy;
 use crate::{Error, Result};
 
@@ -15,6 +21,8 @@ pub enum Namespace {
     Policy,
     Erase,
     Finding,
+    /// Opens the inbox, and is never recorded.
+    SignIn,
 }
 
 impl Namespace {
@@ -25,6 +33,7 @@ impl Namespace {
             Self::Erase => "sendonce-erase",
             Self::Finding => "sendonce-finding",
             Self::Policy => "sendonce-policy",
+            Self::SignIn => "sendonce-sign-in",
         }
     }
 }
@@ -34,6 +43,22 @@ impl Namespace {
 pub enum Proof {
     /// Armoured, as `ssh-keygen -Y sign` writes it.
     Ssh(String),
+    /// A WebAuthn assertion.
+    Passkey(Box<Assertion>),
+}
+
+impl Proof {
+    /// Reads a signature file, which `ssh-keygen` or the inbox made.
+    pub fn from_file(text: String) -> Self {
+        serde_json::from_str(&text).unwrap_or(Self::Ssh(text))
+    }
+
+    fn digest(&self, text: &[u8]) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Ssh(armoured) => parse(armoured)?.hash_alg().digest(text),
+            Self::Passkey(_) => Sha256::digest(text).to_vec(),
+        })
+    }
 }
 
 /// A signature with the hash that it signs, so that it can be checked after the text is erased.
@@ -49,32 +74,43 @@ pub struct Signed {
 impl Signed {
     /// Attributes a signature of `text` to one of the policy's approvers. The rules check it.
     pub fn new(text: &[u8], proof: Proof, policy: &Policy) -> Result<Self> {
-        let Proof::Ssh(armoured) = &proof;
-        let signature = parse(armoured)?;
-        let key = key_text(signature.public_key());
+        let key = match &proof {
+            Proof::Ssh(armoured) => key_text(parse(armoured)?.public_key()),
+            Proof::Passkey(assertion) => policy.passkey(&assertion.credential).ok_or_else(not_enrolled)?.key.clone(),
+        };
         let approver = policy.approver_with(&key).ok_or_else(|| stranger(&key))?.name.clone();
-        Ok(Self { approver, key, hash: signature.hash_alg().digest(text), proof })
+        Ok(Self { approver, key, hash: proof.digest(text)?, proof })
     }
 
     pub fn verify(&self, namespace: Namespace, policy: &Policy) -> Result<()> {
         if policy.approver_with(&self.key).is_none_or(|approver| approver.name != self.approver) {
             return Err(stranger(&self.key));
         }
-        let Proof::Ssh(armoured) = &self.proof;
-        let signature = parse(armoured)?;
-        let holds = key_text(signature.public_key()) == self.key
-            && SshSig::signed_data_for_prehash(namespace.as_str(), signature.hash_alg(), &self.hash)
-                .is_ok_and(|data| signature.public_key().verify(&data, signature.signature()).is_ok());
-        if holds {
-            return Ok(());
+        let invalid = |why: &str, hint: &str| {
+            Error::new("signature_invalid", format!("{}'s signature {why}", self.approver), hint)
+        };
+        match &self.proof {
+            Proof::Ssh(armoured) if self.ssh_holds(&parse(armoured)?, namespace) => Ok(()),
+            Proof::Ssh(_) => Err(invalid(
+                "is not for this statement",
+                &format!("Sign the exact text: ssh-keygen -Y sign -n {} -f PRIVATE_KEY FILE", namespace.as_str()),
+            )),
+            Proof::Passkey(assertion) => {
+                let passkey = Passkey::parse(&self.key).ok_or_else(not_enrolled)?;
+                let checked = assertion.check(&passkey, namespace, &self.hash);
+                checked.map_err(|why| invalid(why, "Sign it again in the inbox where the passkey was enrolled."))
+            }
         }
-        let hint = format!("Sign the exact text: ssh-keygen -Y sign -n {} -f PRIVATE_KEY FILE", namespace.as_str());
-        Err(Error::new("signature_invalid", format!("{}'s signature is not for this statement", self.approver), hint))
+    }
+
+    fn ssh_holds(&self, signature: &SshSig, namespace: Namespace) -> bool {
+        key_text(signature.public_key()) == self.key
+            && SshSig::signed_data_for_prehash(namespace.as_str(), signature.hash_alg(), &self.hash)
+                .is_ok_and(|data| signature.public_key().verify(&data, signature.signature()).is_ok())
     }
 
     pub fn covers(&self, text: &[u8]) -> bool {
-        let Proof::Ssh(armoured) = &self.proof;
-        parse(armoured).is_ok_and(|signature| signature.hash_alg().digest(text) == self.hash)
+        self.proof.digest(text).is_ok_and(|hash| hash == self.hash)
     }
 }
 
@@ -88,6 +124,11 @@ fn parse(armoured: &str) -> Result<SshSig> {
         let hint = "Give the .sig file that `ssh-keygen -Y sign` wrote.";
         Error::new("bad_signature", format!("that is not an SSH signature: {why}"), hint)
     })
+}
+
+fn not_enrolled() -> Error {
+    let hint = "Choose another passkey, or ask an approver for an invitation.";
+    Error::new("not_an_approver", "this passkey belongs to no approver", hint)
 }
 
 pub fn stranger(key: &str) -> Error {
