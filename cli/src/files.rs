@@ -50,6 +50,6 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     write(path, |out| std::io::Write::write_all(out, bytes).map_err(|why| unwritable(path, why)))
 }
 
-fn unwritable(path: &Path, why: impl std::fmt::Display) -> Error {
+pub fn unwritable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::new("bad_file", format!("{} cannot be written: {why}", path.display()), "Choose another path.")
 }

@@ -19,6 +19,13 @@ pub enum Stage {
     Sealed,
 }
 
+impl Stage {
+    /// One word for how an effect stands: its outcome if it has one, and else this.
+    pub fn or(self, outcome: Option<Outcome>) -> String {
+        outcome.map_or_else(|| self.to_string(), |outcome| outcome.to_string())
+    }
+}
+
 impl std::fmt::Display for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

@@ -20,7 +20,7 @@ impl Ledger {
         let effect = self.effect(id)?;
         let Some(rehearsed) = effect.rehearsed.filter(|_| !effect.is_closed()) else { return Ok(Vec::new()) };
         let warning = |(other, effect): (EffectId, Effect)| {
-            let standing = effect.outcome().map_or_else(|| effect.stage().to_string(), |outcome| outcome.to_string());
+            let standing = effect.stage().or(effect.outcome());
             Some(format!("An equal request left at {} as {other}, which is {standing}.", effect.lease?.at))
         };
         self.equal(rehearsed.fingerprint)?.filter_map(|found| found.map(warning).transpose()).take(3).collect()

@@ -1,6 +1,5 @@
 //! The approver's commands: `statement`, `approve`, `deny`, `settle` and `erase`.
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use sendonce_core::batch::MOST_MEMBERS;
@@ -99,10 +98,7 @@ impl KeyOptions {
         let key =
             self.key.as_ref().ok_or_else(|| Error::new("bad_usage", "this takes an approver's signature", hint))?;
         let signer = Signer::load(key)?;
-        // With nobody to read it, a long text is only noise.
-        if !self.yes || std::io::stderr().is_terminal() {
-            tell(statement.lines().chain([""]));
-        }
+        tell(statement.lines().chain([""]));
         warn(warnings);
         if !self.yes {
             eprint!("Sign this? [y/N] ");

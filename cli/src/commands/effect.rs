@@ -151,7 +151,7 @@ pub fn exit_for(outcome: Outcome) -> u8 {
 }
 
 pub fn standing(effect: &EffectView) -> String {
-    effect.outcome.map_or_else(|| effect.state.to_string(), |outcome| outcome.to_string())
+    effect.state.or(effect.outcome)
 }
 
 impl Present for EffectView {

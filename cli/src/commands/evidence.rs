@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use sendonce_core::outcome::Outcome;
 use sendonce_core::proof;
-use sendonce_core::verify::{Authority, Demands, EffectReport, Verdict, Verification, verify};
+use sendonce_core::record::{Payload, Stored};
+use sendonce_core::verify::{Demands, EffectReport, Verdict, Verification, verify, verify_each};
 use sendonce_core::{Error, Result};
 
 use super::{Context, named};
@@ -61,18 +62,26 @@ impl Command {
             Self::Verify(verify) => {
                 let verification = verify.run()?;
                 output.print(&verification);
-                match verification.verdict {
-                    Verdict::Verified => 0,
-                    Verdict::Rejected => 1,
-                    Verdict::Incomplete => 2,
-                }
+                exit_code(verification.verdict)
             }
         })
     }
 }
 
+pub fn exit_code(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::Verified => 0,
+        Verdict::Rejected => 1,
+        Verdict::Incomplete => 2,
+    }
+}
+
 impl Verify {
     pub fn run(&self) -> Result<Verification> {
+        self.run_with(|_, _| {})
+    }
+
+    pub fn run_with(&self, visit: impl FnMut(Stored, Vec<Payload>)) -> Result<Verification> {
         let trust = |path: &PathBuf| {
             proof::Trust::parse(&files::read(path, files::SMALL)?).map_err(|error| error.at(path.display()))
         };
@@ -85,7 +94,7 @@ impl Verify {
             };
             demands.extends = Some(earlier.tree.filter(|_| earlier.verdict != Verdict::Rejected).ok_or_else(refused)?);
         }
-        Ok(verify(read(&self.pack)?, &Demands { require: self.require, ..demands }))
+        Ok(verify_each(read(&self.pack)?, &Demands { require: self.require, ..demands }, visit))
     }
 }
 
@@ -131,14 +140,7 @@ impl Present for Verification {
 }
 
 fn row(effect: &EffectReport) -> String {
-    let standing = effect.outcome.map_or_else(|| effect.state.to_string(), |outcome| outcome.to_string());
-    let authority = match effect.authority {
-        Some(Authority::Signed) => format!("signed by {}", effect.approved_by.join(", ")),
-        Some(Authority::AllowedByPolicy) => "allowed by policy".into(),
-        Some(Authority::StandingGrant) => "under a standing grant".into(),
-        None => "never sent".into(),
-    };
-    let mut row = format!("  {}: {standing}; asked by {}; {authority}", effect.id, effect.asked_by);
+    let mut row = format!("  {}: {}; asked by {}; {}", effect.id, effect.standing(), effect.asked_by, effect.basis());
     row.extend(effect.before_check.iter().map(|was| format!("; {was} until its check")));
     row.extend(effect.finding.iter().map(|finding| format!("; {finding}")));
     row + if effect.erased { "; erased" } else { "" }

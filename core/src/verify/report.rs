@@ -82,6 +82,20 @@ pub enum Authority {
 }
 
 impl EffectReport {
+    pub fn standing(&self) -> String {
+        self.state.or(self.outcome)
+    }
+
+    /// What let it leave, in words.
+    pub fn basis(&self) -> String {
+        match self.authority {
+            Some(Authority::Signed) => format!("signed by {}", self.approved_by.join(", ")),
+            Some(Authority::StandingGrant) => "under a standing grant".into(),
+            Some(Authority::AllowedByPolicy) => "allowed by policy".into(),
+            None => "never sent".into(),
+        }
+    }
+
     pub fn of(id: &EffectId, effect: &Effect) -> Self {
         let authority = |lease: &Lease| match lease.standing {
             Some(_) => Authority::StandingGrant,

@@ -1,14 +1,55 @@
-//! `report`.
+//! `report`: a pack as one page, or as a table, for an auditor.
 
-use sendonce_core::Result;
+mod page;
+mod story;
+mod table;
 
+use std::path::PathBuf;
+
+use sendonce_core::{Error, Result};
+use serde_json::json;
+
+use self::story::Stories;
 use super::Context;
+use super::evidence::{Verify, exit_code};
+use crate::files;
+use crate::output::count;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Verifies a pack, and writes what it holds as one self-contained page or a CSV table.
+    Report {
+        #[command(flatten)]
+        verify: Verify,
+        /// A name that ends in .html or .csv.
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+}
 
 impl Command {
-    pub async fn run(self, _context: &Context) -> Result<u8> {
-        match self {}
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        let Self::Report { verify, out } = self;
+        let write = match out.extension().map(|it| it.to_ascii_lowercase()).as_ref().and_then(|it| it.to_str()) {
+            Some("html" | "htm") => page::write,
+            Some("csv") => table::write,
+            _ => {
+                return Err(Error::new(
+                    "bad_usage",
+                    "--out does not say which kind of report",
+                    "End it in .html or .csv.",
+                ));
+            }
+        };
+        let mut stories = Stories::default();
+        let verification = verify.run_with(|stored, payloads| stories.add(&stored, &payloads))?;
+        let effects = stories.of(&verification);
+        files::write(&out, |file| write(&verification, &effects, file).map_err(|why| files::unwritable(&out, why)))?;
+
+        let answer = json!({ "verdict": verification.verdict, "findings": verification.findings, "out": out });
+        let wrote = format!("{}: wrote {} to {}.", verification.verdict, count(effects.len(), "effect"), out.display());
+        let findings = verification.findings.iter().map(|finding| format!("Finding: {finding}"));
+        context.output.print_as(&answer, || [wrote].into_iter().chain(findings).collect());
+        Ok(exit_code(verification.verdict))
     }
 }
