@@ -117,7 +117,7 @@ fn warn(warnings: &[String]) {
 
 /// A signature that was made elsewhere.
 pub fn proof(path: &Path) -> Result<Proof> {
-    files::read_text(path, files::SMALL).map(Proof::Ssh)
+    files::read_text(path, files::SMALL).map(Proof::from_file)
 }
 
 impl Command {
