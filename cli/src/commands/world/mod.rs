@@ -25,7 +25,7 @@ pub enum Command {
     /// Records runs, and explores or replays them with no live traffic.
     #[command(subcommand)]
     World(World),
-    Audit(audit::Audit),
+    Audit(Box<audit::Audit>),
 }
 
 #[derive(clap::Subcommand)]
