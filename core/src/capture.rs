@@ -41,7 +41,7 @@ const TRACING: &[&str] = &[
 const ANTI_FORGERY: &[&str] =
     &["csrf", "xsrf", "authenticity_token", "requestverificationtoken", "antiforgery", "anti-forgery"];
 const ANTI_FORGERY_NAMES: &[&str] =
-    &["_token", "_wpnonce", "x-wp-nonce", "form_key", "form_token", "atl_token", "sesskey"];
+    &["_token", "_wpnonce", "x-wp-nonce", "form_key", "form_token", "atl_token", "sesskey", "sectok"];
 
 /// Who chose the headers.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -79,6 +79,18 @@ impl Request {
         self.capabilities().map(|(own, others)| [vec![own], others].concat())
     }
 
+    /// `form:FIELD:URL#VALUE`, if the form has that field and nothing else that a server could take for it.
+    pub fn as_form(&self, name: &str) -> Option<Capability> {
+        let stem =
+            |name: &str| name.trim_start().split(['[', '\0']).next().unwrap_or_default().replace(['.', ' '], "_");
+        let mut alike = self.fields.iter().filter(|it| stem(&it.name).eq_ignore_ascii_case(name));
+        let field = alike.next().filter(|it| it.place == Place::Form && it.name == name && alike.next().is_none())?;
+        // To some servers a bare `;` starts another field.
+        let hides_one = |it: &Field| it.spelling.as_ref().is_some_and(|raw| raw.contains(';'));
+        let scope = format!("{}#{}", self.scope, field.value.as_ref()?);
+        Capability::new("form", name, &scope).ok().filter(|_| !self.fields.iter().any(hides_one))
+    }
+
     pub fn same_endpoint(&self, other: &Self) -> bool {
         (&self.namespace, &self.action, &self.scope) == (&other.namespace, &other.action, &other.scope)
     }

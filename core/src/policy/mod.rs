@@ -67,7 +67,24 @@ impl Policy {
         };
         // A GraphQL request is judged by what it asks, and not as the POST that carries it.
         let own = (!carries_graphql).then(|| first.clone());
-        Ok(own.into_iter().chain(others).map(rule).reduce(stricter).expect("there is a capability, carried or its own"))
+        let is_plain_post = others.is_empty() && first.action == "POST";
+        let ruling = own.into_iter().chain(others).map(rule).reduce(stricter);
+        let ruling = ruling.expect("there is a capability, carried or its own");
+        let by_default = is_plain_post && ruling.rule.is_none() && ruling.decision == Decision::Approve;
+        Ok(match by_default.then(|| self.rule_for_form(request)).flatten() {
+            Some(rule) => Ruling { decision: rule.decision, rule: Some(rule.clone()), ..ruling },
+            None => ruling,
+        })
+    }
+
+    /// Some sites post every form to one address, and a field says which it is. A rule may pass one of those forms.
+    fn rule_for_form(&self, request: &Request) -> Option<&Rule> {
+        let passes = |rule: &&Rule| rule.decision <= Decision::Stage;
+        self.rules.iter().filter(passes).find(|rule| {
+            let source = rule.pattern.to_string();
+            let field = source.strip_prefix("form:").and_then(|rest| rest.split(':').next());
+            field.and_then(|field| request.as_form(field)).is_some_and(|form| rule.pattern.matches(&form, Fit::Exact))
+        })
     }
 
     pub fn rule_on(&self, capability: Capability, subresource: bool) -> Ruling {

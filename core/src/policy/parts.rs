@@ -45,10 +45,13 @@ impl TryFrom<String> for Rule {
             Error::new("bad_rule", format!("the rule {}: {why}", text::quote(&text::clip(&source))), hint)
         };
         let (decision, pattern) = source.trim().split_once(' ').ok_or_else(|| refuse("it needs two parts".into()))?;
-        let decision = serde_json::from_value(decision.into()).map_err(|why| refuse(why.to_string()))?;
+        let decision: Decision = serde_json::from_value(decision.into()).map_err(|why| refuse(why.to_string()))?;
         let namespace = pattern.trim().split(':').next().unwrap_or_default().to_ascii_lowercase();
         let pattern = Pattern::try_from(pattern.trim().to_owned()).map_err(|error| refuse(error.message))?;
-        if !NAMESPACES.iter().any(|known| glob(&namespace, known)) {
+        if namespace == "form" && decision > Decision::Stage {
+            return Err(refuse("a rule for a form can only be `read` or `stage`".into()));
+        }
+        if namespace != "form" && !NAMESPACES.iter().any(|known| glob(&namespace, known)) {
             return Err(refuse(format!("the namespace is none of {}", NAMESPACES.join(", "))));
         }
         Ok(Self { decision, pattern })
