@@ -1,5 +1,6 @@
 # make demo   builds sendonce and runs its demo
 # make test   runs every test; PYTEST='-k secret' passes options to pytest
+# make cross  type-checks the desktop crate for macOS and Windows; `make test` includes it
 # make lint   checks formatting, lints and types
 #
 # Tools go under target/. System packages are installed when you are root, and named when you are not.
@@ -7,6 +8,7 @@
 VENV := target/venv
 NODE := target/lint
 GITEA ?= $(CURDIR)/target/gitea/bin/gitea
+CROSS := $(CURDIR)/target/cross
 NEED := tests/need.sh
 
 # The project's own files of one kind, whether or not they are committed yet.
@@ -15,19 +17,30 @@ PYTHON_SOURCE = $(call files,'*.py' ':!tests/' ':!*/tests/*')
 JAVASCRIPT = $(call files,'*.js' '*.mjs')
 JAVASCRIPT_SOURCE = $(call files,'*.js' '*.mjs' ':!tests/' ':!*/tests/*')
 
-.PHONY: demo test lint
+.PHONY: cross demo test lint
 
 demo:
 	@$(NEED) cargo cc
 	@$(NEED) chromium || echo "The demo goes on without a browser."
 	cargo run --release --locked --bin sendonce -- demo
 
-test: $(VENV)/ready $(GITEA)
+test: cross $(VENV)/ready $(GITEA)
 	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node
 	@$(NEED) Xvfb Xephyr at-spi mousepad featherpad zenity openbox xdotool xinput sqlite3
 	cargo build --workspace --locked
 	cargo test --workspace --locked
 	GITEA=$(GITEA) $(VENV)/bin/pytest tests $(PYTEST)
+
+# CARGO_FEATURE_PURE keeps blake3 from asking for those platforms' C compilers.
+cross: $(CROSS)/bin/cargo
+	@$(NEED) cc
+	PATH=$(CROSS)/bin:$$PATH CARGO_FEATURE_PURE=1 $< check --locked --package sendonce-desktop \
+	  --target-dir $(CROSS)/build --target aarch64-apple-darwin --target x86_64-pc-windows-msvc
+
+$(CROSS)/bin/cargo:
+	@$(NEED) micromamba
+	micromamba create --yes --quiet --prefix $(CROSS) --override-channels --channel conda-forge --no-deps rust=1.96.0 \
+	  $(patsubst %,rust-std-%=1.96.0,$(shell uname -m)-unknown-linux-gnu aarch64-apple-darwin x86_64-pc-windows-msvc)
 
 lint: $(VENV)/ready $(NODE)/ready
 	@$(NEED) cargo cc git

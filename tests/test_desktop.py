@@ -54,7 +54,8 @@ def test_nothing_is_pressed_until_the_steps_are_approved(desktop, blank):
 
 @cases("editor", gtk="mousepad", qt="featherpad")
 def test_the_procedure_in_the_docs_saves_a_file(desktop, blank, editor):
-    host, path = blank.init(rules=[ALLOW]), desktop.edit(editor, "old")
+    host = blank.init(rules=[f"allow desktop:*:{editor}", f"read desktop:file:{blank.root}/*"])
+    path = desktop.edit(editor, "old")
     source = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/desktop.md").read_text(), re.S)[1]
     result = host(
         "run",
@@ -249,6 +250,12 @@ def test_packs_are_searched_in_order_and_a_prompt_comes_first(desktop, blank):
     )
     assert host.ok("list")["effects"] == []
     assert (host("run", "ask/b", "--yes").ending, answer(zenity)) == (CONFIRMED, "1")
+
+    zenity, (keyboard, terminal) = desktop.open("zenity", "--entry"), os.openpty()
+    asking = host.spawn("run", "ask/c", stdin=terminal)
+    assert asking.process.stderr.readline() == b"Sit down\n"
+    os.write(keyboard, b"\n")
+    assert (asking.finish().code, answer(zenity)) == (0, "2")
 
 
 def test_a_secret_goes_only_into_its_apps_password_field(desktop, blank):

@@ -123,6 +123,17 @@ def test_control_can_be_ended_and_nothing_stays_held(desktop, blank, how):
     assert (desktop.value("zenity"), desktop.held(), host.ok("revoke")["revoked"]) == ("a", [], False)
 
 
+def test_the_next_run_releases_a_button_that_a_killed_one_held(desktop, blank):
+    host = blank.init(rules=[ALLOW])
+    desktop.open("zenity", "--entry", "--title", "Who")
+    x, y, _, _ = desktop.window("Who")
+    hold = {"action": "mouse_down", "x": x + 3, "y": y + 3, "button": "middle"}
+    running = host.start("run", steps(activate("zenity"), hold, {"action": "wait", "ms": 600000}))
+    eventually(desktop.held, "the button")
+    running.kill()
+    assert (desktop.run(activate("zenity")).ending, desktop.held()) == (CONFIRMED, [])
+
+
 def test_two_runs_take_turns_at_the_keyboard(desktop, blank):
     host, zenity = blank.init(rules=[ALLOW]), desktop.open("zenity", "--entry")
     runs = [

@@ -60,11 +60,21 @@ export type Identity = { "name": string; "origin": string };
 export type Kept = { "checkpoint": string; "from": string; "label": string; "python"?: string | null };
 export type Attached = { "app": Identity; "active"?: string | null; "checkpoints": Array<Kept>; "effects": Array<string> };
 export type Told = { "effect": EffectView; "app_error"?: Error | null };
+export type Listed = { "app": string; "pid": number; "truncated": boolean; "nodes": number; "tree": Record<string, any> };
+export type Reference = { "app": string; "role": string; "title"?: string | null; "path"?: Array<number> | null };
+export type Match = { "ref": Reference; "role": string; "title": string; "showing": boolean; "path": Array<number> };
+export type Found = { "app": string; "truncated": boolean; "matches": Array<Match> };
+export type Listing2 = { "name": string; "description": string; "requires_user_action": boolean; "user_action_prompt"?: string | null };
+export type Catalogue = { "procedures": Array<Listing2> };
+export type Ran = { "outcome"?: "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown" | null; "result"?: any; "error"?: Error | null; "effect"?: EffectView | null };
+export type Revoked = { "revoked": boolean };
+export type Begun = { "run": string };
 export type Approver = { "name": string; "key": string };
 export type Quorum = { "needs": number; "pattern": string };
 export type Limit = { "approver": string; "pattern": string };
 export type Standing = { "name": string; "pattern": string; "until": string; "count"?: number | null; "sum"?: Array<any> | null; "per"?: number | null };
-export type PolicyView = { "ledger": string; "version": number; "origins": Array<string>; "rules": Array<string>; "approvers": Array<Approver>; "secrets": Record<string, Array<string>>; "certificates": Array<string>; "quorums"?: Array<Quorum>; "limits"?: Array<Limit>; "standing"?: Array<Standing> };
+export type Invitation = { "name": string; "key": string; "until": string };
+export type PolicyView = { "ledger": string; "version": number; "origins": Array<string>; "rules": Array<string>; "approvers": Array<Approver>; "secrets": Record<string, Array<string>>; "certificates": Array<string>; "quorums"?: Array<Quorum>; "limits"?: Array<Limit>; "standing"?: Array<Standing>; "invitations"?: Array<Invitation> };
 
 export interface Operations {
   effect: {
@@ -162,6 +172,26 @@ export interface Operations {
     stage(params: Given<{ "surface": string; "world": string; "effect": Spec; "params"?: Record<string, string> | null; "files"?: Record<string, string> }>, options?: CallOptions): Promise<Told>;
     /** Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat. */
     finalize(params: Given<{ "surface": string; "world": string; "id": string; "wait_ms"?: number }>, options?: CallOptions): Promise<Told>;
+  };
+  desktop: {
+    /** Lists an app's accessibility tree. */
+    tree(params?: Given<{ "app"?: string | null; "max_depth"?: number | null; "max_children"?: number | null; "max_nodes"?: number | null; "roles"?: Array<string> }>, options?: CallOptions): Promise<Listed>;
+    /** Finds an app's elements, and gives an `element_ref` for each. */
+    find(params?: Given<{ "app"?: string | null; "role"?: string | null; "title"?: string | null; "title_contains"?: string | null; "value"?: string | null; "max_depth"?: number | null; "max_results"?: number | null }>, options?: CallOptions): Promise<Found>;
+    /** Lists the procedures that can be run by name. */
+    procedures(params?: Given<Record<string, any>>, options?: CallOptions): Promise<Catalogue>;
+    /** Runs a desktop procedure once it is approved or allowed. */
+    run(params: Given<{ "procedure": any; "params"?: Record<string, string> | null; "id"?: string | null; "verify_mode"?: "soft" | "hard" | null; "user_action_confirmed"?: boolean; "wait_ms"?: number }>, options?: CallOptions): Promise<Ran>;
+    /** Takes the mouse and keyboard from the procedure that has them. */
+    revoke(params?: Given<Record<string, any>>, options?: CallOptions): Promise<Revoked>;
+    /** Begins a procedure that is given a step at a time, or goes back to an equal one that has not ended. */
+    begin(params: Given<{ "name": string }>, options?: CallOptions): Promise<Begun>;
+    /** Takes a procedure's next action, sensor or verifier. */
+    step(params: Given<{ "run": string; "number": number; "step": Record<string, any>; "purpose"?: string; "wait_ms"?: number }>, options?: CallOptions): Promise<Ran>;
+    /** Ends a procedure that was given a step at a time. It is confirmed only if every step was. */
+    end(params: Given<{ "run": string }>, options?: CallOptions): Promise<Ran>;
+    /** Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here. */
+    remote(params: Given<{ "server": string; "procedure": string; "params"?: Record<string, any>; "secret"?: string | null; "id"?: string | null; "wait_ms"?: number }>, options?: CallOptions): Promise<Ran>;
   };
   policy: {
     /** Shows what the policy lets through. */

@@ -375,6 +375,61 @@ Told = TypedDict('Told', {
     'app_error': 'NotRequired[Error | None]',
 })
 
+Listed = TypedDict('Listed', {
+    'app': 'str',
+    'pid': 'int',
+    'truncated': 'bool',
+    'nodes': 'int',
+    'tree': 'dict[str, Any]',
+})
+
+Reference = TypedDict('Reference', {
+    'app': 'str',
+    'role': 'str',
+    'title': 'NotRequired[str | None]',
+    'path': 'NotRequired[list[int] | None]',
+})
+
+Match = TypedDict('Match', {
+    'ref': 'Reference',
+    'role': 'str',
+    'title': 'str',
+    'showing': 'bool',
+    'path': 'list[int]',
+})
+
+Found = TypedDict('Found', {
+    'app': 'str',
+    'truncated': 'bool',
+    'matches': 'list[Match]',
+})
+
+Listing2 = TypedDict('Listing2', {
+    'name': 'str',
+    'description': 'str',
+    'requires_user_action': 'bool',
+    'user_action_prompt': 'NotRequired[str | None]',
+})
+
+Catalogue = TypedDict('Catalogue', {
+    'procedures': 'list[Listing2]',
+})
+
+Ran = TypedDict('Ran', {
+    'outcome': 'NotRequired[Literal["confirmed"] | Literal["already_satisfied"] | Literal["not_sent"] | Literal["rejected"] | Literal["contradicted"] | Literal["not_observed"] | Literal["ambiguous"] | Literal["outcome_unknown"] | None]',
+    'result': 'NotRequired[Any]',
+    'error': 'NotRequired[Error | None]',
+    'effect': 'NotRequired[EffectView | None]',
+})
+
+Revoked = TypedDict('Revoked', {
+    'revoked': 'bool',
+})
+
+Begun = TypedDict('Begun', {
+    'run': 'str',
+})
+
 Approver = TypedDict('Approver', {
     'name': 'str',
     'key': 'str',
@@ -399,6 +454,12 @@ Standing = TypedDict('Standing', {
     'per': 'NotRequired[int | None]',
 })
 
+Invitation = TypedDict('Invitation', {
+    'name': 'str',
+    'key': 'str',
+    'until': 'str',
+})
+
 PolicyView = TypedDict('PolicyView', {
     'ledger': 'str',
     'version': 'int',
@@ -410,6 +471,7 @@ PolicyView = TypedDict('PolicyView', {
     'quorums': 'NotRequired[list[Quorum]]',
     'limits': 'NotRequired[list[Limit]]',
     'standing': 'NotRequired[list[Standing]]',
+    'invitations': 'NotRequired[list[Invitation]]',
 })
 
 class _Effect(Protocol):
@@ -514,6 +576,27 @@ class _Appspace(Protocol):
         'Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat.'
     def __getattr__(self, name: str) -> Any: ...
 
+class _Desktop(Protocol):
+    def tree(self, *, app: str | None = ..., max_depth: int | None = ..., max_children: int | None = ..., max_nodes: int | None = ..., roles: Sequence[str] = ..., timeout: float | None = None) -> Listed:
+        "Lists an app's accessibility tree."
+    def find(self, *, app: str | None = ..., role: str | None = ..., title: str | None = ..., title_contains: str | None = ..., value: str | None = ..., max_depth: int | None = ..., max_results: int | None = ..., timeout: float | None = None) -> Found:
+        "Finds an app's elements, and gives an `element_ref` for each."
+    def procedures(self, *, timeout: float | None = None) -> Catalogue:
+        'Lists the procedures that can be run by name.'
+    def run(self, *, procedure: Any, params: Mapping[str, Any] | None = ..., id: str | None = ..., verify_mode: Literal["soft"] | Literal["hard"] | None = ..., user_action_confirmed: bool = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        'Runs a desktop procedure once it is approved or allowed.'
+    def revoke(self, *, timeout: float | None = None) -> Revoked:
+        'Takes the mouse and keyboard from the procedure that has them.'
+    def begin(self, *, name: str, timeout: float | None = None) -> Begun:
+        'Begins a procedure that is given a step at a time, or goes back to an equal one that has not ended.'
+    def step(self, *, run: str, number: int, step: Mapping[str, Any], purpose: str = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        "Takes a procedure's next action, sensor or verifier."
+    def end(self, *, run: str, timeout: float | None = None) -> Ran:
+        'Ends a procedure that was given a step at a time. It is confirmed only if every step was.'
+    def remote(self, *, server: str, procedure: str, params: Mapping[str, Any] = ..., secret: str | None = ..., id: str | None = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        'Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _Policy(Protocol):
     def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -528,6 +611,7 @@ class Operations:
     world: _World
     audit: _Audit
     appspace: _Appspace
+    desktop: _Desktop
     policy: _Policy
 
 class _AsyncEffect(Protocol):
@@ -632,6 +716,27 @@ class _AsyncAppspace(Protocol):
         'Sends a staged effect once it is approved or allowed, and tells the app. Always safe to repeat.'
     def __getattr__(self, name: str) -> Any: ...
 
+class _AsyncDesktop(Protocol):
+    async def tree(self, *, app: str | None = ..., max_depth: int | None = ..., max_children: int | None = ..., max_nodes: int | None = ..., roles: Sequence[str] = ..., timeout: float | None = None) -> Listed:
+        "Lists an app's accessibility tree."
+    async def find(self, *, app: str | None = ..., role: str | None = ..., title: str | None = ..., title_contains: str | None = ..., value: str | None = ..., max_depth: int | None = ..., max_results: int | None = ..., timeout: float | None = None) -> Found:
+        "Finds an app's elements, and gives an `element_ref` for each."
+    async def procedures(self, *, timeout: float | None = None) -> Catalogue:
+        'Lists the procedures that can be run by name.'
+    async def run(self, *, procedure: Any, params: Mapping[str, Any] | None = ..., id: str | None = ..., verify_mode: Literal["soft"] | Literal["hard"] | None = ..., user_action_confirmed: bool = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        'Runs a desktop procedure once it is approved or allowed.'
+    async def revoke(self, *, timeout: float | None = None) -> Revoked:
+        'Takes the mouse and keyboard from the procedure that has them.'
+    async def begin(self, *, name: str, timeout: float | None = None) -> Begun:
+        'Begins a procedure that is given a step at a time, or goes back to an equal one that has not ended.'
+    async def step(self, *, run: str, number: int, step: Mapping[str, Any], purpose: str = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        "Takes a procedure's next action, sensor or verifier."
+    async def end(self, *, run: str, timeout: float | None = None) -> Ran:
+        'Ends a procedure that was given a step at a time. It is confirmed only if every step was.'
+    async def remote(self, *, server: str, procedure: str, params: Mapping[str, Any] = ..., secret: str | None = ..., id: str | None = ..., wait_ms: int = ..., timeout: float | None = None) -> Ran:
+        'Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _AsyncPolicy(Protocol):
     async def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -646,4 +751,5 @@ class AsyncOperations:
     world: _AsyncWorld
     audit: _AsyncAudit
     appspace: _AsyncAppspace
+    desktop: _AsyncDesktop
     policy: _AsyncPolicy

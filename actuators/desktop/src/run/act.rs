@@ -8,6 +8,7 @@ use sendonce_core::step::Step;
 use sendonce_core::step::desktop::{Action, Kind, Sensor, Text};
 use sendonce_core::{Error, Result};
 
+use super::fill::not_a_password_field;
 use super::process::{finish, launch};
 use super::{ELEMENT_WAIT, Run};
 use crate::backend::App;
@@ -133,8 +134,4 @@ impl Run<'_> {
             command.env_remove(name);
         }
     }
-}
-
-pub fn not_a_password_field() -> Error {
-    Error::new("secret_refused", "a secret goes only into a password field", "Aim the step at the password field.")
 }

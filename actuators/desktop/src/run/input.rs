@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use sendonce_core::node::State;
 use sendonce_core::step::Typed;
-use sendonce_core::step::desktop::{Action, Button};
+use sendonce_core::step::desktop::{Action, Button, Text};
 use sendonce_core::{Error, Result, text};
 
-use super::act::not_a_password_field;
+use super::fill::not_a_password_field;
 use super::{ELEMENT_WAIT, Run};
 use crate::backend::{App, Control, Point};
 use crate::find::Locator;
@@ -21,26 +21,7 @@ impl Run<'_> {
         match action {
             Action::Hotkey { combo } => self.chord(planned, Key::chord(combo)?),
             Action::FnKey { key } => self.chord(planned, vec![Key::named(key)?]),
-            Action::Type { text, interval } => {
-                let keys = Key::typing(&self.expand(text, planned.scope(), str::to_owned)?)?;
-                let app = self.focused_app(planned)?;
-                if !text.has_secret() {
-                    self.begin()?;
-                    let chords: Vec<_> = keys.into_iter().map(|key| vec![key]).collect();
-                    return self.keys(&app, &chords, interval.map_or(Duration::ZERO, |it| it.0.0));
-                }
-                // A tab before the secret would take it to another field.
-                let last_secret = text.parts().iter().rposition(|part| part.has_secret()).unwrap_or(0);
-                let before = sendonce_core::step::desktop::Text::Joined(
-                    text.parts()[..=last_secret].iter().copied().cloned().collect(),
-                );
-                let moves_on = self.expand(&before, planned.scope(), str::to_owned)?.contains(['\t', '\n']);
-                if moves_on || !self.read(&app)?.focused().is_some_and(|field| field.node.is(State::Opaque)) {
-                    return Err(not_a_password_field());
-                }
-                self.begin()?;
-                self.keys(&app, &keys.into_iter().map(|key| vec![key]).collect::<Vec<_>>(), Duration::ZERO)
-            }
+            Action::Type { text, interval } => self.typing(planned, text, interval.map_or(Duration::ZERO, |it| it.0.0)),
             Action::ClickRef { element_ref, button, clicks } => {
                 let (tree, at) = self.locate(planned, Locator::Ref(element_ref))?;
                 let element = &tree.elements[at];
@@ -73,6 +54,20 @@ impl Run<'_> {
             }
             _ => Err(Error::new("bad_effect", "the step names no element", "docs/desktop.md lists each step's keys.")),
         }
+    }
+
+    fn typing(&mut self, planned: &Planned, text: &Text, interval: Duration) -> Result<()> {
+        let keys = Key::typing(&self.expand(text, planned.scope(), str::to_owned)?)?;
+        let app = self.focused_app(planned)?;
+        // Tab or Enter would take what follows to another field, so beside a secret they may only come last.
+        let leaves_the_field = keys.iter().rev().skip(1).any(|key| matches!(key, Key::Tab | Key::Enter));
+        if text.has_secret()
+            && (leaves_the_field || !self.read(&app)?.focused().is_some_and(|field| field.node.is(State::Opaque)))
+        {
+            return Err(not_a_password_field());
+        }
+        self.begin()?;
+        self.keys(&app, &keys.into_iter().map(|key| vec![key]).collect::<Vec<_>>(), interval)
     }
 
     pub(super) fn chord(&mut self, planned: &Planned, keys: Vec<Key>) -> Result<()> {

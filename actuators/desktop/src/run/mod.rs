@@ -1,6 +1,7 @@
 //! Performs a plan. The lease is taken when the first action is ready to go, so whatever fails before that sent nothing.
 
 mod act;
+mod fill;
 mod input;
 mod process;
 mod sense;
@@ -15,11 +16,12 @@ use sendonce_core::outcome::Outcome;
 use sendonce_core::policy::{Decision, Policy};
 use sendonce_core::step::Step;
 use sendonce_core::step::desktop::{Action, Kind, Return, Text};
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::process::finish;
+use crate::Dispatch;
 use crate::backend::{App, Control, unsupported};
 use crate::desk::Desk;
 use crate::find::Locator;
@@ -27,7 +29,6 @@ use crate::plan::{Plan, Planned};
 use crate::procedure::in_json;
 use crate::sqlite::Snapshot;
 use crate::tree::Tree;
-use crate::{Dispatch, keys};
 
 const POLL: Duration = Duration::from_millis(25);
 /// How long a step waits for its element, unless it has a `timeout`.
@@ -273,34 +274,6 @@ impl<'a> Run<'a> {
                     .retryable());
             }
             Ok((tree, at))
-        })
-    }
-
-    /// `saved` says how a sensor's value is written into the text.
-    fn expand(&self, text: &Text, app: &str, saved: fn(&str) -> String) -> Result<String> {
-        let part = |part: &Text| match part {
-            Text::Known(template) => template.expand(|name| self.secret(name, app)),
-            Text::Saved { saved: name } => {
-                Ok(self.done.memory.saved.get(name).map(|value| saved(value)).unwrap_or_default())
-            }
-            Text::Joined(_) => self.expand(part, app, saved),
-        };
-        text.parts().into_iter().map(part).collect()
-    }
-
-    fn secret(&self, name: &str, app: &str) -> Result<String> {
-        let place = format!("desktop:{app}");
-        let is_here = |given: &String| crate::desk::is_same_name(given, &place);
-        if !self.terms.policy.secrets.get(name).is_some_and(|places| places.iter().any(is_here)) {
-            let option = format!("{name}={place}");
-            let hint = format!("To permit it: sendonce policy add --secret {} --key PRIVATE_KEY", text::shell(&option));
-            return Err(Error::new("secret_refused", format!("the secret {name} may not go to {place}"), hint));
-        }
-        // A value that redaction would not hide is not used, and neither is one whose keys would leave the field.
-        let stays = |value: &String| keys::Key::typing(value).is_ok() && !value.contains(['\t', '\n']);
-        std::env::var(name).ok().filter(|value| (self.terms.redact)(value) != *value && stays(value)).ok_or_else(|| {
-            let message = format!("the host's environment has no {name} of one line and at least 4 bytes");
-            Error::new("secret_missing", message, format!("Set {name} where sendonce runs."))
         })
     }
 }

@@ -4,7 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sendonce_core::capability::Capability;
 use sendonce_core::outcome::Outcome;
+use sendonce_core::policy::Decision;
 use sendonce_core::step::Typed;
 use sendonce_core::step::desktop::{Common, Mode, Verifier};
 use sendonce_core::{Error, Result, text};
@@ -125,10 +127,9 @@ impl Run<'_> {
         let real = real.ok_or_else(|| unmet(format!("there is no file {}", text::quote(path))))?;
         let ledger = self.terms.ledger.canonicalize().unwrap_or_default();
         let rule = |path: &str| {
-            sendonce_core::capability::Capability::new("desktop", "file", path)
-                .map(|it| self.terms.policy.rule_on(it, false).decision)
+            Capability::new("desktop", "file", path).map(|it| self.terms.policy.rule_on(it, false).decision)
         };
-        let allowed = rule(path)?.max(sendonce_core::policy::Decision::Allow);
+        let allowed = rule(path)?.max(Decision::Allow);
         if [&ledger, Path::new("/proc"), Path::new("/sys")].iter().any(|private| real.starts_with(private))
             || rule(&real.to_string_lossy())? > allowed
         {
