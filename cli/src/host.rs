@@ -19,14 +19,12 @@ use crate::ops::desktop::Desktop;
 use crate::ops::effect::decode_files;
 use crate::ops::machine::Machine;
 use crate::ops::surface::Surfaces;
-use crate::ops::world::Worlds;
 
 pub struct Host {
     pub ledger: Ledger,
     pub web: Web,
     pub surfaces: Surfaces,
     pub machine: Machine,
-    pub worlds: Worlds,
     pub desktop: Desktop,
     pub apps: Apps,
     /// Set by a long-running command.
@@ -35,8 +33,8 @@ pub struct Host {
 
 impl Host {
     pub fn open(dir: &Path) -> Result<Arc<Self>> {
-        let (web, surfaces, machine, worlds, desktop, apps, options) = Default::default();
-        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, worlds, desktop, apps, options }.into())
+        let (web, surfaces, machine, desktop, apps, options) = Default::default();
+        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, desktop, apps, options }.into())
     }
 
     /// How long to keep what belongs to a client that has gone.
@@ -63,7 +61,6 @@ impl Host {
         tokio::join!(
             self.surfaces.close(),
             self.machine.close(),
-            self.worlds.close(),
             self.desktop.close(),
             self.apps.close()
         );

@@ -152,6 +152,11 @@ impl Results<'_> {
         self.cases.iter().filter(|case| case.status == status).count()
     }
 
+    /// Whether something other than a case is incomplete, which a CI server must not show as green.
+    fn is_incomplete_as_a_whole(&self) -> bool {
+        self.verdict == Status::Incomplete && self.with(Status::Incomplete) == 0
+    }
+
     /// Why a case is as it is, in lines that hold nothing which XML forbids.
     fn reasons(&self, case: &Case) -> Vec<String> {
         let error = case.error.iter().flat_map(|error| [error.to_string(), error.hint.clone()]);

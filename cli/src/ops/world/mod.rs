@@ -25,10 +25,3 @@ super::entries!(
     appspace::effects::Stage,
     appspace::effects::Finalize
 );
-
-#[derive(Default)]
-pub struct Worlds;
-
-impl Worlds {
-    pub async fn close(&self) {}
-}
