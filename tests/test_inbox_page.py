@@ -1,6 +1,5 @@
 """The inbox in Chromium, with a virtual authenticator."""
 
-import re
 import shutil
 
 import pytest
@@ -113,7 +112,7 @@ def test_the_reader_sees_warnings_changes_and_an_agents_markup_as_text(host, sho
     expect(page.locator("#statement")).to_contain_text("120.00")
 
     host.rehearsed(shop.by_http("900.00", purpose=markup))
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("agent (has changed|is changing)"))
+    expect(page.get_by_role("alert")).to_contain_text("has changed this effect")
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     press(page, "Read it again")
 

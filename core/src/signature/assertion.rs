@@ -2,14 +2,13 @@
 //!
 //! The signature counter is not used: synced passkeys do not count, and the rules refuse a replay.
 
-use ed25519_dalek::Verifier;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use ssh_key::public::KeyData;
 use ssh_key::{Algorithm, HashAlg, Signature};
 
-use super::Namespace;
 use super::passkey::{Bytes, Passkey, read_head};
+use super::{Namespace, holds};
 
 const LONGEST_PATH: usize = 16;
 const MOST_SIGNED_BYTES: usize = 4096;
@@ -53,8 +52,8 @@ impl Assertion {
         }
         read_head(&passkey.origin, authenticator)?;
         let signed = [authenticator, &Sha256::digest(client)[..]].concat();
-        let holds = self.signature_for(&passkey.key).is_some_and(|it| passkey.key.verify(&signed, &it).is_ok());
-        if holds && self.credential == passkey.credential { Ok(()) } else { Err("is not that passkey's") }
+        let is_signed = self.signature_for(&passkey.key).is_some_and(|it| holds(&passkey.key, &signed, &it));
+        if is_signed && self.credential == passkey.credential { Ok(()) } else { Err("is not that passkey's") }
     }
 
     /// The namespace, a zero, and the hash. No text starts with a 1, so none can pose as a step of the path.

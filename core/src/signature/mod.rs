@@ -3,10 +3,13 @@
 mod assertion;
 mod passkey;
 
+use std::cell::RefCell;
+
 use ed25519_dalek::Verifier;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use ssh_key::{PublicKey, SshSig};
+use ssh_key::public::KeyData;
+use ssh_key::{PublicKey, Signature, SshSig};
 
 pub use self::assertion::Assertion;
 pub use self::passkey::{Bytes, Passkey};
@@ -106,7 +109,7 @@ impl Signed {
     fn ssh_holds(&self, signature: &SshSig, namespace: Namespace) -> bool {
         key_text(signature.public_key()) == self.key
             && SshSig::signed_data_for_prehash(namespace.as_str(), signature.hash_alg(), &self.hash)
-                .is_ok_and(|data| signature.public_key().verify(&data, signature.signature()).is_ok())
+                .is_ok_and(|data| holds(signature.public_key(), &data, signature.signature()))
     }
 
     pub fn covers(&self, text: &[u8]) -> bool {
@@ -114,8 +117,19 @@ impl Signed {
     }
 }
 
+/// The thousands of records of a batch carry one signature, so the last that held is not computed again.
+fn holds(key: &KeyData, data: &[u8], signature: &Signature) -> bool {
+    thread_local!(static LAST: RefCell<Option<(KeyData, Vec<u8>, Signature)>> = const { RefCell::new(None) });
+    let asked = Some((key.clone(), data.to_vec(), signature.clone()));
+    let holds = LAST.with_borrow(|last| *last == asked) || key.verify(data, signature).is_ok();
+    if holds {
+        LAST.set(asked);
+    }
+    holds
+}
+
 /// An OpenSSH public key as the policy keeps it: with no comment.
-pub fn key_text(key: &ssh_key::public::KeyData) -> String {
+pub fn key_text(key: &KeyData) -> String {
     PublicKey::from(key.clone()).to_openssh().unwrap_or_default()
 }
 

@@ -83,12 +83,14 @@ function withhold(why) {
  */
 export function compare(waiting, gone) {
   const isDeciding = [button("approve"), button("sign-denial")].some((control) => control.ariaBusy === "true");
-  if (!shown?.rehearsal || isDeciding) return;
+  if (rows.length !== 1 || isDeciding) return;
   const isOpen = (/** @type {Row} */ row) => row.id === rows[0].id;
   if (gone.some(isOpen)) return withhold("This no longer waits: someone has decided it, or the agent is changing it.");
   const now = waiting.find(isOpen);
-  if (!now || [shown.rehearsal, rows[0].rehearsal].includes(now.rehearsal)) return;
+  if (!now || now.rehearsal === rows[0].rehearsal) return;
   rows = [now];
+  if (shown?.rehearsal === now.rehearsal) return;
+  loading.abort();
   withhold("The agent has changed this effect since you opened it.");
 }
 
