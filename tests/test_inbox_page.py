@@ -34,7 +34,7 @@ def row(page, effect_id):
     return page.get_by_role("button", name=f"{effect_id} · ")
 
 
-def test_from_an_invitation_on_a_phone_to_one_send_and_a_verified_pack(host, shop, inbox, browser):
+def test_from_an_invitation_on_a_phone_to_one_send_and_a_verified_report(host, shop, inbox, browser):
     page = enrol(device(browser, **PHONE), inbox.invite("bob"))
     assert page.url == inbox.url
     payment = shop.by_form()
@@ -58,6 +58,9 @@ def test_from_an_invitation_on_a_phone_to_one_send_and_a_verified_pack(host, sho
     assert shop.written == ["/payments"]
     assert read.encode() in host.pack().read_bytes()
     assert host.ok("verify", host.pack("pay-1"), "--trust", host.trust())["effects"][0]["approved_by"] == ["bob"]
+    report = host.root / "report.html"
+    assert host.ok("report", host.pack(), "--trust", host.trust(), "--out", report)["verdict"] == "verified"
+    assert "bob" in report.read_text()
 
     host.change_policy("remove", "--approver", "bob")
     expect(page.get_by_role("button", name="Sign in")).to_be_visible()
