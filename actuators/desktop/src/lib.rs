@@ -24,7 +24,7 @@ pub use linux::record::record;
 pub use listing::{Found, Limits, Listed, Query};
 pub use plan::{Plan, pin};
 pub use procedure::{Procedure, catalogue, find_procedure};
-pub use run::{Done, Lease, Memory, Run, Terms};
+pub use run::{Done, Lease, Memory, Redact, Run, Terms};
 pub use tree::Tree;
 
 #[cfg(target_os = "linux")]

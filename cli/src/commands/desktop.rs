@@ -11,7 +11,7 @@ use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{MAX_FILE, Parameters};
 use sendonce_core::step::desktop::Mode;
 use sendonce_core::{Error, Result, text};
-use sendonce_desktop::{Desk, Procedure, Tree as Elements, find_procedure, record};
+use sendonce_desktop::{Desk, Procedure, Redact, Tree as Elements, find_procedure, record};
 use tokio::task::block_in_place;
 
 use super::Context;
@@ -112,7 +112,7 @@ impl Command {
 }
 
 /// Where there is a ledger, its secrets stay hidden.
-fn redactor(context: &Context) -> Result<Box<dyn Fn(&str) -> String + Send>> {
+fn redactor(context: &Context) -> Result<Redact> {
     if !sendonce_ledger::is_ledger(&context.dir) {
         return Ok(Box::new(str::to_owned));
     }

@@ -65,7 +65,6 @@ def run(
     source = hashlib.sha256(inspect.getsource(procedure).encode()).hexdigest()
     name = id or host.call("desktop.begin", {"name": json.dumps([source, params], sort_keys=True, default=str)})["run"]
     steps, number = procedure(params), 0
-    ending: dict[str, Any]
     try:
         step = next(steps)
         while True:
@@ -82,11 +81,9 @@ def run(
             else:
                 step = steps.send(ran["result"] or {"ok": True})
     except StopIteration as stop:
-        ending = host.call("desktop.end", {"run": name})
-        return {**ending, "result": stop.value}
+        return {**host.call("desktop.end", {"run": name}), "result": stop.value}
     except ClientError:
-        ending = host.call("desktop.end", {"run": name})
-        return ending
+        return dict(host.call("desktop.end", {"run": name}))
     finally:
         steps.close()
 

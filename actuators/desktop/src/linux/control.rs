@@ -190,7 +190,10 @@ impl Hold {
         while !self.display.numbers(window, "WM_PROTOCOLS")?.contains(&ping) {
             match self.display.x.query_tree(window)?.reply() {
                 Ok(family) if family.parent != NONE => window = family.parent,
-                _ => return Ok(std::thread::sleep(UNASKED)),
+                _ => {
+                    std::thread::sleep(UNASKED);
+                    return Ok(());
+                }
             }
         }
         self.pings += 1;

@@ -35,11 +35,13 @@ const POLL: Duration = Duration::from_millis(25);
 const ELEMENT_WAIT: Duration = Duration::from_secs(3);
 const CONTROL_WAIT: Duration = Duration::from_secs(30);
 
+/// Hides the host's secrets in a text.
+pub type Redact = Box<dyn Fn(&str) -> String + Send>;
+
 /// What a run may do.
 pub struct Terms {
     pub policy: Policy,
-    /// Hides the host's secrets in a text.
-    pub redact: Box<dyn Fn(&str) -> String + Send>,
+    pub redact: Redact,
     pub is_cancelled: Box<dyn Fn() -> bool + Send>,
     /// No verifier reads in here, whatever the policy says.
     pub ledger: PathBuf,
