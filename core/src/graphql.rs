@@ -25,7 +25,15 @@ pub fn is_endpoint(url: &Url) -> bool {
 /// The request's `graphql:` capabilities. `body` is `None` if it is not text.
 pub fn capabilities(method: &str, url: &Url, content_type: &str, body: Option<&str>) -> Vec<String> {
     let in_url: Vec<_> = url.query_pairs().collect();
-    let carries_one = in_url.iter().any(|(name, _)| name == "query") || body.is_some_and(|body| body.contains("query"));
+    // A key can be spelled with escapes.
+    let may_name_one = |body: &str| ["query", "\\u007", "\\u0065", "%7", "%65"].iter().any(|it| body.contains(it));
+    // A GET passes by default, so one that no parser here can follow must not be taken for a plain one.
+    let looks_like_one = in_url.iter().any(|(name, value)| match &**name {
+        "query" => value.contains("mutation") && value.contains('{'),
+        name => name == "extensions" && value.contains("persistedQuery"),
+    });
+    let carries_one =
+        looks_like_one || in_url.iter().any(|(name, _)| name == "query") || body.is_some_and(may_name_one);
     let is_bare_read = in_url.is_empty() && body == Some("") && method != "POST";
     if method == "OPTIONS"
         || is_bare_read
@@ -64,7 +72,9 @@ pub fn capabilities(method: &str, url: &Url, content_type: &str, body: Option<&s
     let place = &url[..url::Position::AfterPath];
     let mut all: Vec<_> =
         asked.iter().take(MOST_FIELDS).map(|(kind, field)| format!("graphql:{kind}:{place}#{field}")).collect();
-    if (!certain || all.is_empty() || asked.len() > MOST_FIELDS) && (is_endpoint(url) || !all.is_empty()) {
+    if (!certain || all.is_empty() || asked.len() > MOST_FIELDS)
+        && (is_endpoint(url) || looks_like_one || !all.is_empty())
+    {
         all.push(format!("graphql:unknown:{place}"));
     }
     all

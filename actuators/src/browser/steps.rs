@@ -110,7 +110,7 @@ impl Context {
         .await
     }
 
-    async fn open(&self, address: &str) -> Result<()> {
+    pub(super) async fn open(&self, address: &str) -> Result<()> {
         let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
             Error::new("bad_url", format!("cannot open {address:?}"), "Give a whole http:// or https:// address.")
         })?;

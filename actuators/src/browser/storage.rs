@@ -6,8 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use chromiumoxide::cdp::browser_protocol::browser::CancelDownloadParams;
 use chromiumoxide::cdp::browser_protocol::dom::SetFileInputFilesParams;
-use chromiumoxide::cdp::browser_protocol::network::CookieParam;
-use chromiumoxide::cdp::browser_protocol::storage::{GetCookiesParams, SetCookiesParams};
+use chromiumoxide::cdp::browser_protocol::network::{self, CookieParam};
+use chromiumoxide::cdp::browser_protocol::page::ResetNavigationHistoryParams;
+use chromiumoxide::cdp::browser_protocol::storage::{
+    ClearCookiesParams, ClearDataForOriginParams, GetCookiesParams, SetCookiesParams,
+};
 use chromiumoxide::cdp::js_protocol::runtime::RemoteObjectId;
 use sendonce_core::step::Target;
 use sendonce_core::{Error, Result};
@@ -19,7 +22,7 @@ use super::events::Tracker;
 use super::locate::{Element, Reach};
 use super::pipe::Session;
 use super::pointer::Purpose;
-use super::world::World;
+use super::world::{NOTHING, World};
 
 /// For all the downloads of a context that have not been taken yet.
 const DOWNLOAD_BYTES: usize = 64 << 20;
@@ -122,7 +125,19 @@ impl Context {
         self.root.call_as(GetCookiesParams { browser_context_id: Some(self.tracker.context.clone().into()) }).await
     }
 
+    /// What the browser itself would send to this address. It must stay out of every record.
+    pub async fn cookie_header(&self, url: &url::Url) -> Result<Option<http::HeaderValue>> {
+        let asked = network::GetCookiesParams { urls: Some(vec![url.to_string()]) };
+        let Cookies { cookies } = self.tab()?.session.call_as(asked).await?;
+        let pairs: Vec<_> = cookies.iter().map(|cookie| format!("{}={}", cookie.name, cookie.value)).collect();
+        Ok(http::HeaderValue::from_bytes(pairs.join("; ").as_bytes()).ok().filter(|header| !header.is_empty()))
+    }
+
     pub async fn import_cookies(&self, cookies: &Cookies) -> Result<()> {
+        // An empty list would be left out of the command, which Chromium refuses.
+        if cookies.cookies.is_empty() {
+            return Ok(());
+        }
         // Chromium reports a session cookie as expiring at -1.
         let cookie = |cookie: &CookieParam| CookieParam {
             expires: cookie.expires.clone().filter(|at| *at.inner() >= 0.0),
@@ -130,6 +145,28 @@ impl Context {
         };
         let (cookies, context) = (cookies.cookies.iter().map(cookie).collect(), self.tracker.context.clone());
         self.root.call(SetCookiesParams { cookies, browser_context_id: Some(context.into()) }).await.map(drop)
+    }
+
+    /// Discards the cookies, the history and all that `origin` has stored. Its path `blank` must give an empty page.
+    pub async fn wipe(&self, origin: &str, blank: &str) -> Result<()> {
+        let tab = self.tab()?.session;
+        let clear = || tab.call(ClearDataForOriginParams::new(origin, "all"));
+        // First so that no service worker answers, and again for what the page stored as it left.
+        clear().await?;
+        self.open(&format!("{origin}{blank}")).await?;
+        let (world, context) = (self.main_world().await?, Some(self.tracker.context.clone().into()));
+        if self.tab()?.url != format!("{origin}{blank}") {
+            return Err(errors::page_changed());
+        }
+        futures::try_join!(
+            clear(),
+            world.call::<(), _>(&self.secrets, "forgetTab", NOTHING),
+            tab.call(ResetNavigationHistoryParams::default()),
+            self.root.call(ClearCookiesParams { browser_context_id: context }),
+        )?;
+        self.take_downloads();
+        self.take_dialogs();
+        Ok(())
     }
 
     pub(super) async fn upload(

@@ -6,6 +6,7 @@ use sendonce_core::content::follow_ups_for;
 use sendonce_core::evidence::{Fate, Rehearsal, Report, Response};
 use sendonce_core::expect::Findings;
 use sendonce_core::outcome::Outcome;
+use sendonce_core::request::Place;
 use sendonce_core::spec::Files;
 use sendonce_core::step::Step;
 use sendonce_core::{Error, Result};
@@ -13,6 +14,7 @@ use sendonce_ledger::{Attempt, Ending, Job, cancelled, unknown};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::approach::Way;
 use super::rehearse::{CALM_AFTER_FETCH, LONGEST_SETTLING, no_write};
 use super::session::{patience, split};
 use super::stages::Stages;
@@ -24,13 +26,17 @@ pub async fn commit(web: &Web, job: &Job, attempt: &Attempt) -> Ending {
     if let Err(ending) = check::beforehand(web, job).await {
         return ending;
     }
-    let session = match Session::for_job(web, job) {
+    let session = match Session::for_steps(web, job) {
         Ok(session) => session,
         Err(error) => return error.into(),
     };
     let ending = run(&session, job, attempt).await.unwrap_or_else(Ending::from);
     session.stopping_writes(session.show_witness(None)).await;
-    session.conclude(ending).await
+    let ending = session.conclude(ending).await;
+    if ending.outcome == Outcome::Confirmed {
+        session.leave().await;
+    }
+    ending
 }
 
 async fn run(session: &Session, Job { spec, files, cancel, .. }: &Job, attempt: &Attempt) -> Result<Ending> {
@@ -38,7 +44,7 @@ async fn run(session: &Session, Job { spec, files, cancel, .. }: &Job, attempt: 
     let approach = async {
         let Rehearsal { stages, vary, .. } = attempt.rehearsal();
         *session.filter.stages() = Stages::only(stages.clone(), vary.clone());
-        session.approach(before, spec.login.as_ref(), files).await?;
+        session.approach(Way { steps: before, towards: last.target(), files }, spec.login.as_ref()).await?;
         session.read_shows(spec).await?;
         let watch = session.stopping_writes(Watch::start(session, spec.expect.as_ref(), last)).await?;
         let write = await_signed(session, attempt, last, files, patience(after)).await;
@@ -102,6 +108,18 @@ async fn await_signed(
             Ok(write)
         }
         Err(performed) => Err(match (changed, performed) {
+            (Some(difference), _)
+                if rehearsal
+                    .request
+                    .fields
+                    .iter()
+                    .any(|it| it.place == Place::Shown && it.label() == difference.what) =>
+            {
+                Error {
+                    hint: "Run it again, so that the approver reads what the site shows now.".into(),
+                    ..difference.into()
+                }
+            }
             (Some(difference), _) => difference.into(),
             (None, Err(error)) => session.blame(error),
             (None, Ok(_)) => {

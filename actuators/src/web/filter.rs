@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::header::ACCESS_CONTROL_REQUEST_METHOD;
-use http::{Method, Response, StatusCode};
+use http::header::{ACCEPT, ACCESS_CONTROL_REQUEST_METHOD, COOKIE};
+use http::{HeaderValue, Method, Response, StatusCode};
 use parking_lot::{Mutex, MutexGuard};
 use sendonce_core::address::Reach;
 use sendonce_core::capability::{Capability, Scope};
 use sendonce_core::capture::{Author, capture};
 use sendonce_core::evidence::{Fate, Passage};
-use sendonce_core::policy::{Decision, Ruling};
+use sendonce_core::policy::{Decision, Rule, Ruling};
 use sendonce_core::request::{Field, Request};
 use sendonce_core::template::TOTP;
 use sendonce_core::{Error, Result, text};
@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Means;
+use super::check::tells_nothing;
 use super::stages::Stages;
 use super::write::Write;
 use crate::gate::{Judge, refusal};
@@ -47,6 +48,10 @@ struct Seen {
     refusal: Option<Error>,
     /// The latest page that could not be loaded, and why.
     dead_end: Option<(Url, Error)>,
+    /// What a page asked for and did not get.
+    failed_reads: Vec<Url>,
+    /// The rule that last let a POST or the like through.
+    passed: Option<Rule>,
     reading: usize,
     last: Instant,
 }
@@ -54,21 +59,32 @@ struct Seen {
 impl Filter {
     pub fn new(ledger: Ledger, means: Means) -> (Arc<Self>, mpsc::Receiver<Write>) {
         let (writes, received) = mpsc::channel(MOST_WAITING);
-        let seen = Seen { passages: Vec::new(), refusal: None, dead_end: None, reading: 0, last: Instant::now() };
+        let seen = Seen {
+            passages: Vec::new(),
+            refusal: None,
+            dead_end: None,
+            failed_reads: Vec::new(),
+            passed: None,
+            reading: 0,
+            last: Instant::now(),
+        };
         (
             Self { ledger, means, writes, seen: seen.into(), stages: Mutex::default(), shown: Mutex::default() }.into(),
             received,
         )
     }
 
+    /// `cookies` are the browser's, for an `http` step. They go with the request and are no part of what is signed.
     pub async fn handle(
         self: &Arc<Self>,
         mut outgoing: Outgoing,
         author: Author,
+        cookies: Option<HeaderValue>,
         gone: CancellationToken,
     ) -> Result<Response<Body>> {
         self.touch();
         let (mut request, ruling) = self.rule(&outgoing, author)?;
+        outgoing.headers.extend(cookies.map(|cookies| (COOKIE, cookies)));
         if ruling.decision > Decision::Stage {
             request.fields.splice(..0, self.shown.lock().clone());
             let (reply, replied) = oneshot::channel();
@@ -83,6 +99,9 @@ impl Filter {
         } else if !outgoing.method.is_safe() {
             self.note(&ruling.capability, Fate::Read, "");
         }
+        if !outgoing.method.is_safe() && ruling.capability.action != "query" {
+            self.seen.lock().passed = ruling.rule.clone();
+        }
         if author == Author::Step {
             outgoing.accept_decodable();
             let lost = |error: Error| match &*error.code {
@@ -94,7 +113,14 @@ impl Filter {
             return Ok(self.means.upstream.fetch(outgoing, ruling.reach).await.map_err(lost)?.into_response());
         }
         let _reading = Reading::start(self);
-        self.means.upstream.read(outgoing, ruling.reach).await
+        let is_picture = outgoing.headers.get(ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"image/"));
+        let url = outgoing.url.clone();
+        let response = self.means.upstream.read(outgoing, ruling.reach).await;
+        if !is_picture && response.as_ref().map_or(true, |it| tells_nothing(it.status().as_u16())) {
+            let failed = &mut self.seen.lock().failed_reads;
+            failed.extend((failed.len() < MOST_PASSAGES).then_some(url));
+        }
+        response
     }
 
     /// The request as it may be recorded, and a ruling that is not a denial.
@@ -176,6 +202,14 @@ impl Filter {
         std::mem::take(&mut self.seen.lock().passages)
     }
 
+    pub(super) fn take_failed_reads(&self) -> Vec<Url> {
+        std::mem::take(&mut self.seen.lock().failed_reads)
+    }
+
+    pub(super) fn take_passed(&self) -> Option<Rule> {
+        self.seen.lock().passed.take()
+    }
+
     pub fn take_refusal(&self) -> Option<Error> {
         self.seen.lock().refusal.take()
     }
@@ -218,7 +252,7 @@ impl Drop for Reading<'_> {
 }
 
 /// Browsers send `Sec-Fetch-*` only to secure origins, but ask to upgrade every navigation.
-fn is_navigation(request: &Outgoing) -> bool {
+pub(super) fn is_navigation(request: &Outgoing) -> bool {
     request.headers.contains_key("upgrade-insecure-requests")
         || request.headers.get("sec-fetch-mode").is_some_and(|mode| mode == "navigate")
 }
@@ -240,7 +274,7 @@ impl Judge for Filter {
     fn request(self: Arc<Self>, request: Outgoing, gone: CancellationToken) -> BoxFuture<'static, Response<Body>> {
         let (page, is_get) = (is_navigation(&request).then(|| request.url.clone()), request.method == Method::GET);
         let answer = async move {
-            let error = match self.handle(request, Author::Client, gone).await {
+            let error = match self.handle(request, Author::Client, None, gone).await {
                 Ok(response) => return response,
                 Err(error) => self.means.secrets.redact_error(error),
             };

@@ -12,6 +12,7 @@ mod filter;
 mod http_step;
 mod profile;
 mod rehearse;
+mod seat;
 mod session;
 mod stages;
 mod watch;
@@ -28,6 +29,7 @@ use sendonce_core::rules::Shared;
 use sendonce_core::step::Step;
 use sendonce_ledger::{Actuator, Attempt, Ending, Job, Reading, Rehearsed};
 
+pub use self::approach::LOGIN_FAILED;
 pub use self::commit::{Release, ending};
 pub use self::filter::Filter;
 pub(crate) use self::rehearse::{CALM_AFTER_FETCH, Captured, choose, competes, follow_ups};
@@ -67,6 +69,7 @@ struct Inner {
 struct Chromium {
     browser: Browser,
     authority: Arc<Authority>,
+    spares: Mutex<Vec<seat::Spare>>,
 }
 
 /// What one version of the policy gives requests to work with.
@@ -106,7 +109,7 @@ impl Web {
         tracing::info!("Starting Chromium");
         let authority = Arc::new(Authority::ephemeral()?);
         let browser = Browser::launch(&authority.spki()).await?;
-        Ok(running.insert(Chromium { browser, authority }.into()).clone())
+        Ok(running.insert(Chromium { browser, authority, spares: Mutex::default() }.into()).clone())
     }
 
     /// Ends Chromium, if it was started.

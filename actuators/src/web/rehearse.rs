@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sendonce_core::capability::{Capability, Fit, Pattern, Scope};
 use sendonce_core::evidence::Rehearsal;
+use sendonce_core::policy::Rule;
 use sendonce_core::request::Request;
 use sendonce_core::spec::{AUTO, Spec};
 use sendonce_core::step::Step;
@@ -11,7 +12,8 @@ use sendonce_core::{Error, Result, vary};
 use sendonce_ledger::{Ending, Job, Rehearsed, cancelled};
 use tokio::sync::watch;
 
-use super::session::{patience, split};
+use super::approach::Way;
+use super::session::{how_to_pass, patience, split};
 use super::{Session, Web, check};
 
 /// A script may start a second write a while after its first. A form that navigates leaves no page to do so.
@@ -37,16 +39,20 @@ pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
 }
 
 async fn once(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
-    let session = Session::for_job(web, job)?;
+    let session = Session::for_steps(web, job)?;
     match job.cancel.run_until_cancelled(capture(&session, job)).await.unwrap_or_else(|| Err(cancelled())) {
-        Ok(rehearsal) => Ok(Rehearsed { rehearsal, screenshots: session.take_screenshots() }),
+        Ok(rehearsal) => {
+            let screenshots = session.take_screenshots();
+            session.leave().await;
+            Ok(Rehearsed { rehearsal, screenshots })
+        }
         Err(error) => Err(session.conclude(error.into()).await),
     }
 }
 
 async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Rehearsal> {
     let (before, last, after) = split(&spec.steps)?;
-    session.approach(before, spec.login.as_ref(), files).await?;
+    session.approach(Way { steps: before, towards: last.target(), files }, spec.login.as_ref()).await?;
     session.read_shows(spec).await?;
     // What earlier steps set going must be over, or it would count as the last one's.
     let settle = async {
@@ -54,6 +60,7 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     };
     session.stopping_writes(settle).await;
     session.filter.take_refusal();
+    session.filter.take_passed();
 
     let mut writes = Vec::<Captured>::new();
     let mut stages = None;
@@ -90,7 +97,9 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
         return Err(session.blame(error).at(format!("step {}", before.len() + 1)));
     }
 
-    let Captured { request, capability } = choose(spec, writes, session.filter.take_refusal())?;
+    let _ = session.save_profile().await;
+    let refusal = session.filter.take_refusal().or_else(|| session.filter.take_passed().map(passed_instead));
+    let Captured { request, capability } = choose(spec, writes, refusal)?;
     let own = capability.to_string();
     let mut traffic = session.filter.take_passages();
     traffic.retain(|passage| passage.capability != own || passage.detail != REHEARSED);
@@ -129,11 +138,13 @@ pub fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Res
         ([], _) => Err(refusal.unwrap_or_else(no_write)),
         ([first, rest @ ..], _) => {
             let twin = rest.iter().find(|other| other.request.same_endpoint(&first.request));
-            let hint = match twin.and_then(|twin| first.request.difference(&twin.request, &spec.vary)) {
-                Some(difference) => {
+            let query = picked.iter().find(|write| write.capability.action == "query");
+            let hint = match (query, twin.and_then(|twin| first.request.difference(&twin.request, &spec.vary))) {
+                (Some(query), _) => how_to_pass(&query.capability.to_string()),
+                (_, Some(difference)) => {
                     format!("Two differ in {}. If one is a retry of the other, name that in `vary`.", difference.what)
                 }
-                None => format!("Pick one in the effect file, as in `send: {}`.", first.capability),
+                _ => format!("Pick one in the effect file, as in `send: {}`.", first.capability),
             };
             Err(Error::new(
                 "ambiguous_write",
@@ -142,6 +153,12 @@ pub fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Res
             ))
         }
     }
+}
+
+/// For a last step whose only request was let through.
+fn passed_instead(rule: Rule) -> Error {
+    let message = format!("the last step caused no write, but the rule `{rule}` let a request of it through");
+    Error::new("no_write", message, "If that was the effect, it may have happened: look there, and narrow the rule.")
 }
 
 pub fn no_write() -> Error {

@@ -1,29 +1,33 @@
 //! One run of steps, with a page of its own behind a gate of its own.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::header::COOKIE;
 use sendonce_core::capability::parse_url;
 use sendonce_core::capture::Author;
 use sendonce_core::evidence::Response;
+use sendonce_core::node::Node;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
-use sendonce_core::step::{HttpStep, Step};
+use sendonce_core::step::{HttpStep, Step, Target};
 use sendonce_core::template::{TOTP, Template};
-use sendonce_core::{Error, Result};
+use sendonce_core::{Error, Result, text};
 use sendonce_ledger::{Ending, Job, Ledger};
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::approach::Way;
 use super::profile::Profile;
+use super::seat::Seat;
 use super::write::recorded;
 use super::{Filter, Web, Write, http_step};
 use crate::browser::{Context, Performed};
-use crate::gate::Gate;
 use crate::upstream::Answer;
 
 const POLL: Duration = Duration::from_millis(10);
+/// The fields by which sites with one address for all their forms tell them apart.
+const SELECTORS: [&str; 7] = ["do", "action", "act", "op", "cmd", "task", "_action"];
 const MOST_SCREENSHOTS: usize = 20;
 /// A page that is busy or waits on a held request may never be drawn.
 const SCREENSHOT_TIME: Duration = Duration::from_secs(3);
@@ -32,8 +36,12 @@ pub struct Session {
     web: Web,
     pub filter: Arc<Filter>,
     writes: tokio::sync::Mutex<mpsc::Receiver<Write>>,
-    page: OnceCell<(Gate, Context)>,
+    page: OnceCell<Seat>,
     profile: Option<Profile>,
+    /// The profile whose other runs may have the same seat.
+    shares_with: Option<String>,
+    /// Names the latest early write by its form, where its address serves others too.
+    narrowest: parking_lot::Mutex<Option<String>>,
     screenshots: parking_lot::Mutex<Vec<Vec<u8>>>,
 }
 
@@ -44,6 +52,19 @@ impl Session {
 
     pub(super) fn for_job(web: &Web, Job { ledger, spec, .. }: &Job) -> Result<Self> {
         Self::start(web, ledger, spec.all_steps(), spec.profile.as_deref())
+    }
+
+    /// For an effect's own steps. `shows` must not be read from a cache, and a witness must see every request.
+    pub(super) fn for_steps(web: &Web, job: &Job) -> Result<Self> {
+        let may_share = job.spec.shows.is_empty() && web.1.witness.is_none();
+        Ok(Self { shares_with: job.spec.profile.clone().filter(|_| may_share), ..Self::for_job(web, job)? })
+    }
+
+    /// Ends a run that went as planned.
+    pub(super) async fn leave(self) {
+        if let Some((seat, profile)) = self.page.into_inner().zip(self.shares_with) {
+            self.web.spare(seat, &profile).await;
+        }
     }
 
     pub(crate) fn start<'a>(
@@ -63,13 +84,15 @@ impl Session {
             writes: writes.into(),
             page: OnceCell::new(),
             profile: profile.map(|name| Profile::named(ledger.dir(), name)).transpose()?,
+            shares_with: None,
+            narrowest: Default::default(),
             screenshots: Default::default(),
         })
     }
 
     /// The page, if a step has needed one.
     pub fn page(&self) -> Option<&Context> {
-        self.page.get().map(|(_, context)| context)
+        self.page.get().map(|seat| &seat.page)
     }
 
     pub(super) fn has_browser(&self) -> bool {
@@ -78,20 +101,21 @@ impl Session {
 
     pub async fn open_page(&self) -> Result<&Context> {
         let open = async || {
-            let (chromium, means) = (self.web.chromium().await?, &self.filter.means);
-            let address = (Ipv4Addr::LOCALHOST, 0).into();
-            let gate =
-                Gate::listen(address, chromium.authority.clone(), means.upstream.clone(), self.filter.clone()).await?;
-            let context = chromium
-                .browser
-                .context_with(gate.address(), means.secrets.clone(), self.web.1.options.clone())
-                .await?;
+            let seat = self.web.seat(&self.filter, self.shares_with.as_deref()).await?;
             if let Some(profile) = &self.profile {
-                profile.load(&context).await?;
+                profile.load(&seat.page).await?;
             }
-            Ok::<_, Error>((gate, context))
+            Ok::<_, Error>(seat)
         };
-        Ok(&self.page.get_or_try_init(open).await?.1)
+        Ok(&self.page.get_or_try_init(open).await?.page)
+    }
+
+    /// With no page, nothing matches.
+    pub(super) async fn find(&self, target: &Target) -> Result<Vec<Node>> {
+        match self.page() {
+            Some(page) => page.find(target).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     /// The next write that the steps cause.
@@ -113,6 +137,7 @@ impl Session {
             // Leaving the page would cut off what the last step set going, such as a login.
             Step::Open { .. } => {
                 self.quiet(Duration::from_millis(30), Duration::from_secs(3)).await;
+                self.filter.take_failed_reads();
                 self.open_page().await?
             }
             _ => self.open_page().await?,
@@ -136,14 +161,19 @@ impl Session {
     pub async fn request(&self, step: &HttpStep) -> Result<Response> {
         let secrets = &self.filter.means.secrets;
         let outgoing = http_step::outgoing(step, secrets)?;
-        let asked = outgoing.headers.clone();
-        let response = self.filter.handle(outgoing, Author::Step, CancellationToken::new()).await?;
+        let mut asked = outgoing.headers.clone();
+        let mut cookies = None;
+        if (self.page().is_some() || self.profile.is_some()) && !asked.contains_key(COOKIE) {
+            cookies = self.open_page().await?.cookie_header(&outgoing.url).await?;
+            asked.extend(cookies.clone().map(|cookies| (COOKIE, cookies)));
+        }
+        let response = self.filter.handle(outgoing, Author::Step, cookies, CancellationToken::new()).await?;
         Ok(recorded(&Answer::collect(response).await?, &asked, secrets))
     }
 
     /// Runs steps that may not write, numbered from 1.
     pub async fn lead_up(&self, steps: &[Step], files: &Files) -> Result<()> {
-        self.approach(steps, None, files).await
+        self.approach(Way { steps, towards: None, files }, None).await
     }
 
     pub(crate) async fn save_profile(&self) -> Result<()> {
@@ -168,7 +198,10 @@ impl Session {
     pub async fn stopping_writes<T>(&self, work: impl Future<Output = T>) -> T {
         let stop = async {
             loop {
-                self.write().await.stop(EARLY);
+                let write = self.write().await;
+                let form = SELECTORS.iter().find_map(|field| write.request.as_form(field));
+                *self.narrowest.lock() = form.map(|form| form.to_string());
+                write.stop(EARLY);
             }
         };
         tokio::select! { done = work => done, never = stop => never }
@@ -179,11 +212,10 @@ impl Session {
         if let Some(change) = self.filter.stages().change() {
             return change;
         }
-        let Some(stopped) = self.filter.last_stopped(EARLY) else { return error };
-        let rule = sendonce_core::text::shell(&format!("read {stopped}")).into_owned();
-        let hint = format!(
-            "If that is no effect, as with a login: sendonce policy add --rule {rule} --key PRIVATE_KEY (for a wizard's earlier page, `stage` in place of `read`)"
-        );
+        let has_its_own_cause = matches!(&*error.code, "target_ambiguous" | "target_unsuitable" | "bad_value")
+            || error.code.starts_with("secret_");
+        let Some(stopped) = self.filter.last_stopped(EARLY).filter(|_| !has_its_own_cause) else { return error };
+        let hint = how_to_pass(self.narrowest.lock().as_ref().unwrap_or(&stopped));
         match &*error.code {
             "write_stopped" => Error::new("early_write", format!("{stopped} writes, and only the last step may"), hint),
             _ => Error { message: format!("{}; before that, {stopped} was stopped", error.message), hint, ..error },
@@ -235,6 +267,22 @@ impl Session {
 }
 
 pub const EARLY: &str = "not from the last step";
+
+/// The rule to add for a stopped request that is no effect.
+pub(super) fn how_to_pass(capability: &str) -> String {
+    let add = |pattern: &str| {
+        format!("sendonce policy add --rule {} --key PRIVATE_KEY", text::shell(&format!("read {pattern}")))
+    };
+    match capability.split_once('#') {
+        Some((place, _)) if place.starts_with("graphql:query:") => {
+            format!("If that address is a GraphQL server, let its queries pass: {}", add(&format!("{place}#*")))
+        }
+        _ => format!(
+            "If no such request is an effect, as with a login: {} (for a wizard's earlier page, `stage` in place of `read`)",
+            add(capability)
+        ),
+    }
+}
 
 pub(super) fn accepted(response: &Response) -> Result<()> {
     if response.status < 400 {

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use sendonce_core::Result;
 use sendonce_core::evidence::Response;
 use sendonce_core::expect::{Condition, Expect, Findings, url_holds};
-use sendonce_core::node::Node;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
-use sendonce_core::step::{Step, Target};
+use sendonce_core::step::Step;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
@@ -37,7 +36,11 @@ impl<'a> Watch<'a> {
         }
         for condition in expect.into_iter().flat_map(Expect::conditions) {
             let target = condition.target().filter(|_| compares(condition));
-            watch.was_there.push(if let Some(target) = target { !watch.find(target).await?.is_empty() } else { false });
+            watch.was_there.push(if let Some(target) = target {
+                !session.find(target).await?.is_empty()
+            } else {
+                false
+            });
         }
         Ok(watch)
     }
@@ -106,26 +109,19 @@ impl<'a> Watch<'a> {
                 Condition::Response(_) => *holds,
                 // A message that fades has still appeared.
                 Condition::Appears(target) => {
-                    *holds || (!was_there && self.find(target).await.is_ok_and(|all| !all.is_empty()))
+                    *holds || (!was_there && self.session.find(target).await.is_ok_and(|all| !all.is_empty()))
                 }
                 // Everything is absent from a page that is half loaded.
                 Condition::Disappears(target) => {
                     *was_there
-                        && self.find(target).await.is_ok_and(|all| all.is_empty())
+                        && self.session.find(target).await.is_ok_and(|all| all.is_empty())
                         && (is_last || !page.is_loading())
                 }
                 Condition::State(is) => {
-                    self.find(&is.target).await.is_ok_and(|all| matches!(&all[..], [node] if is.holds(node)))
+                    self.session.find(&is.target).await.is_ok_and(|all| matches!(&all[..], [node] if is.holds(node)))
                 }
                 Condition::Url(pattern) => page.url().await.is_ok_and(|url| url_holds(pattern, &url)),
             };
-        }
-    }
-
-    async fn find(&self, target: &Target) -> Result<Vec<Node>> {
-        match self.session.page() {
-            Some(page) => page.find(target).await,
-            None => Ok(Vec::new()),
         }
     }
 }

@@ -1,31 +1,35 @@
 //! `run --each`: one effect for each row of a spreadsheet.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::Write;
 use std::path::Path;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use sendonce_actuators::web::LOGIN_FAILED;
 use sendonce_core::document::Document;
 use sendonce_core::effect::Stage;
 use sendonce_core::id::EffectId;
+use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{MAX_FILE, Parameters, Spec, parameter_names};
 use sendonce_core::{Error, Result, text};
 use sendonce_ledger::EffectView;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::Context;
-use super::effect::{RunOptions, exit_code, standing};
+use super::effect::{RunOptions, exit_code, exit_for, raw, standing};
 use crate::ops::effect::{Prepare, Run};
-use crate::output::{Present, count, progress};
+use crate::output::{Output, count, progress};
 use crate::{files, rows};
 
-/// People see this many of the rows that need attention. `--json` has them all.
+/// People see about this many lines on the rows that need attention. `--json` has them all.
 const SHOWN: usize = 10;
-
-#[derive(Serialize)]
-struct Batch {
-    effects: Vec<EffectView>,
-}
+/// An unknown outcome uses up its id, so a server that has stopped answering must not get every row.
+const MOST_UNKNOWN: usize = 10;
+const GO_ON: &str = "Run it again to go on with the remaining rows. None is sent twice.";
 
 pub async fn run(context: &Context, options: &RunOptions, sheet: &Path) -> Result<u8> {
     let file = &options.effect;
@@ -40,51 +44,72 @@ pub async fn run(context: &Context, options: &RunOptions, sheet: &Path) -> Resul
     let load = |row: &rows::Row| file.with(&source, &document, &parameters(row)).map_err(|error| error.at(place(row)));
 
     // Every row is read, and then every id is taken, before any step runs.
-    let mut lines = HashMap::<EffectId, u64>::new();
+    let mut lines = HashMap::<EffectId, usize>::new();
     for row in &rows {
         let id = Spec::from_document(&document, &parameters(row)).map_err(|error| error.at(place(row)))?.id;
         check(row, &document, &id, &mut lines).map_err(|error| error.at(place(row)))?;
     }
-    let prepare = async |row| context.call(Prepare(load(row)?)).await.map(drop).map_err(|error| error.at(place(row)));
-    stream::iter(&rows).map(prepare).buffered(16).try_collect::<()>().await?;
-
-    let (interrupted, deadline) =
-        (context.catch_interrupts(), Instant::now() + Duration::from_millis(options.wait.unwrap_or(0)));
-    let pass = async |rows: Vec<&rows::Row>, wait: bool| {
-        let (mut tell, total) = (progress("Running the rows"), rows.len() as f64);
-        let run = async |row| {
-            if interrupted.is_cancelled() {
-                return Err(Error::new(
-                    "cancelled",
-                    "it was interrupted",
-                    "Run it again to go on: no row is sent twice.",
-                ));
-            }
-            let wait_ms = if wait { deadline.saturating_duration_since(Instant::now()).as_millis() as u64 } else { 0 };
-            context.call(Run { wait_ms, ..load(row)? }).await.map_err(|error| error.at(place(row)))
-        };
-        // The first row goes alone, so that the others find its login.
-        let (first, others) = rows.split_at(rows.len().min(1));
-        let effects = stream::iter(first.to_vec())
-            .then(run)
-            .chain(stream::iter(others.to_vec()).map(run).buffered(options.jobs.into()));
-        // An error must not drop the rows that are in flight, so all are collected first.
-        let effects = effects.enumerate().map(|(done, effect)| (tell(done as f64 / total), effect).1);
-        effects.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()
+    drop(lines);
+    let prepare = async |row| {
+        let effect = context.call(Prepare(load(row)?)).await.map_err(|error| error.at(place(row)))?;
+        Ok::<_, Error>(effect.outcome.filter(|outcome| outcome.follows_a_lease()).map(|_| row.line))
     };
-    let mut effects = pass(rows.iter().collect(), false).await?;
-    if options.wait.is_some() {
-        let waiting: Vec<_> = (0..rows.len()).filter(|at| effects[*at].state == Stage::WaitingApproval).collect();
-        for (effect, at) in pass(waiting.iter().map(|at| &rows[*at]).collect(), true).await?.into_iter().zip(&waiting) {
-            effects[*at] = effect;
+    let ended = stream::iter(&rows).map(prepare).buffered(16).try_filter_map(async |line| Ok(line));
+    let ended: HashSet<usize> = ended.try_collect().await?;
+
+    let (interrupted, halted) = (context.catch_interrupts(), CancellationToken::new());
+    let deadline = options.wait.map(|ms| Instant::now() + Duration::from_millis(ms));
+    let (unknown, trouble) = (Cell::new(0), Cell::new(None));
+    let attempt = async |row: &rows::Row, wait: Duration| {
+        let effect = context.call(Run { wait_ms: wait.as_millis() as u64, ..load(row)? }).await?;
+        // What an earlier run left in doubt says nothing about the server now.
+        if effect.receipt.is_some() && !ended.contains(&row.line) {
+            unknown.set(if effect.outcome == Some(Outcome::OutcomeUnknown) { unknown.get() + 1 } else { 0 });
         }
+        Ok::<_, Error>(effect)
+    };
+    // An error must not drop the rows that are in flight, so it only keeps further ones from starting.
+    let run = async |row: &rows::Row, wait| {
+        if halted.is_cancelled() {
+            return None;
+        }
+        let attempted = attempt(row, wait).await;
+        let reason = match &attempted {
+            _ if interrupted.is_cancelled() => Some(Error::new("cancelled", "it was interrupted", GO_ON).retryable()),
+            Err(error) => Some(error.clone()),
+            // Another wrong password for each row would get the account locked.
+            Ok(EffectView { error: Some(error), .. }) if error.code == LOGIN_FAILED => Some(error.clone()),
+            Ok(_) => (unknown.get() >= MOST_UNKNOWN).then(|| {
+                Error::new("batch_halted", format!("{MOST_UNKNOWN} rows in turn got no usable answer"), GO_ON)
+            }),
+        };
+        if let Some(reason) = reason.filter(|_| !halted.is_cancelled()) {
+            halted.cancel();
+            trouble.set(Some(reason.at(place(row))));
+        }
+        attempted.ok()
+    };
+    let pass = async |until: Option<Instant>, report: &mut dyn FnMut(EffectView)| {
+        let run = |row| run(row, until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now())));
+        // The first row goes alone, so that the others find its login.
+        let others = stream::iter(&rows[1..]).map(run).buffered(options.jobs.into());
+        let (mut effects, mut tell) =
+            (pin!(stream::once(run(&rows[0])).chain(others).enumerate()), progress("Running the rows"));
+        while let Some((done, effect)) = effects.next().await {
+            effect.into_iter().for_each(&mut *report);
+            tell((done + 1) as f64 / rows.len() as f64);
+        }
+    };
+    let mut tally = Tally { output: context.output, totals: BTreeMap::new(), troubled: Vec::new(), exit: 0 };
+    if deadline.is_some() {
+        // The approver needs them all before the first one waits.
+        pass(None, &mut drop).await;
     }
-    let exit = effects.iter().map(exit_code).max().unwrap_or(0);
-    context.output.print(&Batch { effects });
-    Ok(exit)
+    pass(deadline, &mut |effect| tally.add(&effect)).await;
+    tally.finish(trouble.take())
 }
 
-fn check(row: &rows::Row, document: &Document, id: &EffectId, lines: &mut HashMap<EffectId, u64>) -> Result<()> {
+fn check(row: &rows::Row, document: &Document, id: &EffectId, lines: &mut HashMap<EffectId, usize>) -> Result<()> {
     let in_the_id = document.get("id").map(parameter_names).unwrap_or_default();
     if let Some((name, _)) =
         row.values.iter().find(|(name, value)| in_the_id.contains(*name) && value.trim().is_empty())
@@ -105,21 +130,54 @@ fn check(row: &rows::Row, document: &Document, id: &EffectId, lines: &mut HashMa
     }
 }
 
-impl Present for Batch {
-    fn lines(&self) -> Vec<String> {
-        let mut totals = BTreeMap::<String, usize>::new();
-        self.effects.iter().for_each(|effect| *totals.entry(standing(effect)).or_default() += 1);
-        let totals: Vec<_> = totals.into_iter().map(|(standing, number)| format!("{number} {standing}")).collect();
-        let mut lines = vec![format!("{}: {}", count(self.effects.len(), "effect"), totals.join(", "))];
-        let troubled = self.effects.iter().filter_map(|effect| Some((effect, effect.error.as_ref()?)));
-        lines.extend(
-            troubled.take(SHOWN).map(|(effect, error)| format!("  {}: {}: {error}", effect.id, standing(effect))),
-        );
-        if self.effects.iter().any(|effect| effect.state == Stage::WaitingApproval) {
-            lines.push(
-                "Next, an approver: sendonce approve --waiting --key PRIVATE_KEY (--except ID leaves one out)".into(),
-            );
+/// Prints each effect as it ends and keeps only counts, so that memory does not grow with the answers.
+struct Tally {
+    output: Output,
+    totals: BTreeMap<String, usize>,
+    troubled: Vec<String>,
+    exit: u8,
+}
+
+impl Tally {
+    fn add(&mut self, effect: &EffectView) {
+        if self.output.json {
+            print_part(if self.totals.is_empty() { r#"{"effects":["# } else { "," }, effect, "");
         }
-        lines
+        *self.totals.entry(standing(effect)).or_default() += 1;
+        self.exit = self.exit.max(exit_code(effect));
+        if let Some(error) = effect.error.as_ref().filter(|_| self.troubled.len() < SHOWN) {
+            self.troubled.push(format!("  {}: {}: {error}", effect.id, standing(effect)));
+            let hint = format!("    {}", error.hint);
+            self.troubled.extend((!self.troubled.contains(&hint)).then_some(hint));
+        }
     }
+
+    /// `halt` is why the remaining rows were not run.
+    fn finish(self, halt: Option<Error>) -> Result<u8> {
+        if let Some(error) = halt.clone().filter(|_| self.totals.is_empty()) {
+            return Err(error);
+        }
+        if self.output.json {
+            print_part(r#"],"error":"#, &halt, "}\n");
+        } else {
+            let totals: Vec<_> = self.totals.iter().map(|(standing, number)| format!("{number} {standing}")).collect();
+            let mut lines =
+                vec![format!("{}: {}", count(self.totals.values().sum::<usize>(), "effect"), totals.join(", "))];
+            lines.extend(self.troubled);
+            if self.totals.contains_key(&Stage::WaitingApproval.to_string()) {
+                lines.push(
+                    "Next, an approver: sendonce approve --waiting --key PRIVATE_KEY (--except ID leaves one out)"
+                        .into(),
+                );
+            }
+            self.output.print_as(&(), || lines);
+            halt.iter().for_each(|error| _ = self.output.error(error));
+        }
+        Ok(self.exit.max(halt.map_or(0, |_| exit_for(Outcome::NotSent))))
+    }
+}
+
+/// A reader that has gone is no reason to stop half way.
+fn print_part(before: &str, value: &impl Serialize, after: &str) {
+    let _ = write!(std::io::stdout(), "{before}{}{after}", text::visible(raw(value).get()));
 }

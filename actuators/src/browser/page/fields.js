@@ -148,3 +148,9 @@ function hasFileInput(number) {
   if (input && isDisabled(input)) throw new Refusal("target_disabled", "is disabled");
   return input !== null;
 }
+
+/** Discards what a tab keeps from one document to the next. */
+function forgetTab() {
+  sessionStorage.clear();
+  window.name = "";
+}
