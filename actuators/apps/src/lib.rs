@@ -1,1 +1,28 @@
 //! Resident apps and wrapped MCP servers.
+//!
+//! A [`Version`] is an app as it was added. The [`Fleet`] runs those that the ledger lists, each in a jail, and is the
+//! actuator for calls to them.
+
+mod bus;
+mod call;
+mod cell;
+mod code;
+mod fleet;
+mod governor;
+mod manifest;
+mod mcp;
+mod network;
+mod process;
+mod program;
+mod registry;
+mod siblings;
+mod trial;
+mod version;
+
+pub use call::{Ask, Asked};
+pub use code::stamp;
+pub use fleet::Fleet;
+pub use mcp::Server;
+pub use registry::{Change, Proposal};
+pub use trial::{Finding, test};
+pub use version::{Export, Runtime, Version};

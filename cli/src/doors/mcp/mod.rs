@@ -1,6 +1,7 @@
 //! The table of operations as a Model Context Protocol server.
 
 mod answer;
+mod apps;
 mod schema;
 mod tools;
 mod transport;
@@ -59,7 +60,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(|tool| tool.definition.clone()).collect()))
+        // A host that cannot be reached yet still has the built-in tools, and calling one says what is wrong.
+        let exports = apps::tools(&self.0).await.unwrap_or_default();
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().chain(&exports).map(|tool| tool.definition.clone()).collect()))
     }
 
     async fn call_tool(
@@ -67,7 +70,14 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = TOOLS.iter().find(|tool| tool.definition.name == request.name);
+        let exports = match request.name.contains("__").then(|| apps::tools(&self.0)) {
+            Some(exports) => match exports.await {
+                Ok(exports) => exports,
+                Err(error) => return Ok(answer::error(error).into()),
+            },
+            None => Vec::new(),
+        };
+        let tool = TOOLS.iter().chain(&exports).find(|tool| tool.definition.name == request.name);
         let Some((tool, arguments)) = tool.zip(context.extensions.get::<Arguments>()) else {
             let message = format!("there is no tool {}", text::quote(&text::clip(&request.name)));
             return Err(ErrorData::invalid_params(message, None));
@@ -78,7 +88,7 @@ impl ServerHandler for Server {
                 Work::Perform { method, params } => {
                     let (route, cancel) = (&self.0, self.0.stop.child_token());
                     let done = Route::cancel_on(context.ct.cancelled(), &cancel, route.call(&method, &params, &cancel));
-                    Ok(answer::result(&method, &done.await?))
+                    Ok((tool.present)(&method, &done.await?))
                 }
             }
         };

@@ -51,6 +51,8 @@ type Translate = dyn Fn(&RawValue) -> Result<Work> + Send + Sync;
 pub struct Tool {
     pub definition: rmcp::model::Tool,
     pub work: Box<Translate>,
+    /// Turns the method's answer into the tool's.
+    pub present: fn(&str, &RawValue) -> rmcp::model::CallToolResult,
 }
 
 pub enum Work {
@@ -65,8 +67,18 @@ impl Tool {
         arguments: &Schema,
         work: impl Fn(&RawValue) -> Result<Work> + Send + Sync + 'static,
     ) -> Self {
-        let definition = rmcp::model::Tool::new(tool_name(name), about, schema::plain(arguments.as_value()));
-        Self { definition, work: Box::new(work) }
+        Self::with_schema(name, about, schema::plain(arguments.as_value()), work)
+    }
+
+    /// The schema goes to the client as it is.
+    pub fn with_schema(
+        name: &str,
+        about: String,
+        arguments: rmcp::model::JsonObject,
+        work: impl Fn(&RawValue) -> Result<Work> + Send + Sync + 'static,
+    ) -> Self {
+        let definition = rmcp::model::Tool::new(tool_name(name), about, arguments);
+        Self { definition, work: Box::new(work), present: super::answer::result }
     }
 
     fn of(entry: &'static Entry) -> Self {

@@ -1,0 +1,83 @@
+//! An app's only way out: a gate of its own, which reaches the hosts that the app declares, under policy.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use http::{Response, StatusCode};
+use sendonce_actuators::gate::{Authority, Gate, Judge, refusal};
+use sendonce_actuators::live::Relay;
+use sendonce_actuators::upstream::{Body, Outgoing};
+use sendonce_actuators::web::{Filter, Means};
+use sendonce_core::address::Reach;
+use sendonce_core::capability::glob;
+use sendonce_core::{Error, Result};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::cell::Cell;
+use crate::{Fleet, Version};
+
+const PROXY: &[&str] = &["BERTH_EGRESS_PROXY_URL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const TRUSTED: &[&str] = &["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+
+struct Declared {
+    app: Arc<Version>,
+    filter: Arc<Filter>,
+}
+
+impl Fleet {
+    pub(crate) async fn open_gate(&self, cell: &mut Cell, means: Means) -> Result<()> {
+        let (app, authority) = (cell.app.clone(), Arc::new(Authority::ephemeral()?));
+        let certificate = cell.provide("gate.pem", &authority.certificate_pem())?;
+        let (filter, writes) = Filter::new(self.ledger.clone(), means.clone());
+        let judge = Arc::new(Declared { app: app.clone(), filter: filter.clone() });
+        let gate = Gate::listen((Ipv4Addr::LOCALHOST, 0).into(), authority, means.upstream, judge).await?;
+        cell.jail.ports.push(gate.address().port());
+        cell.set(PROXY, format!("http://{}", gate.address()));
+        cell.set(TRUSTED, certificate.display());
+        cell.set(&["NODE_USE_ENV_PROXY"], 1);
+        let relay = Relay::new(self.ledger.clone(), self.holds.clone(), &format!("app-{}", app.name), app.as_caller());
+        let stop = cell.stop.clone();
+        self.see_through(async move {
+            relay.serve(&filter, writes, &stop).await;
+            drop(gate);
+        });
+        Ok(())
+    }
+}
+
+impl Declared {
+    fn names(&self, url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+        let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        let has_port = |pattern: &str| pattern.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
+        self.app.hosts.iter().any(|pattern| glob(pattern, if has_port(pattern) { &with_port } else { host }))
+    }
+}
+
+impl Judge for Declared {
+    fn request(self: Arc<Self>, request: Outgoing, gone: CancellationToken) -> BoxFuture<'static, Response<Body>> {
+        if self.names(&request.url) {
+            return self.filter.clone().request(request, gone);
+        }
+        let host = request.url.host_str().unwrap_or_default();
+        let message = format!("{} does not declare the host {host}", self.app.name);
+        let error =
+            Error::new("host_undeclared", message, format!("Declare network:host:{host}, and add the app again."));
+        ready(refusal(StatusCode::FORBIDDEN, &error)).boxed()
+    }
+
+    fn socket(&self, handshake: &Outgoing) -> Option<Reach> {
+        self.names(&handshake.url).then(|| self.filter.socket(handshake)).flatten()
+    }
+
+    fn message(&self, url: &Url, message: &[u8]) -> bool {
+        self.filter.message(url, message)
+    }
+
+    fn refused(&self, error: Error) {
+        self.filter.refused(error);
+    }
+}

@@ -1,0 +1,76 @@
+"""Times a call to a resident app through the ledger, beside writing the same line to the app directly.
+
+Run it with a Python that has berthos-sdk. The ledger is made under TMPDIR, which should be on a real disk.
+"""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import arguments, command, median_ms, serving
+
+APP = Path(__file__).parent.parent / "tests/resident/probe"
+CALLS = 1000
+COUNT = {"code": "calls = globals().get('calls', 0) + 1; result = calls"}
+
+
+def expect(results: list[int]) -> None:
+    if results != list(range(1, CALLS + 1)):
+        raise SystemExit("the app did not get each call once")
+
+
+def direct() -> float:
+    words = [sys.executable, "-B", "-m", "berth_sdk.runtime"]
+    variables = {**os.environ, "BERTH_CONTEXT_BUS_SOCKET": str(APP / "absent")}
+    pipe, ids, results = subprocess.PIPE, itertools.count(), []
+    with subprocess.Popen(words, cwd=APP, env=variables, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as app:
+
+        def call() -> None:
+            assert app.stdin and app.stdout
+            app.stdin.write(json.dumps({"id": next(ids), "export": "run", "input": COUNT}).encode() + b"\n")
+            app.stdin.flush()
+            results.append(json.loads(app.stdout.readline())["result"])
+
+        taken = median_ms(call, CALLS)
+    expect(results)
+    return taken
+
+
+def through(sendonce: Path, ledger: Path, decision: str) -> float:
+    command(sendonce, "init", "--dir", ledger, "--rule", f"{decision} app:invoke:probe")
+    command(sendonce, "app", "add", APP, "--dir", ledger)
+    params, effects = {"app": "probe", "export": "run", "input": COUNT}, []
+    with serving(sendonce, ledger) as host:
+        taken = median_ms(lambda: effects.extend(host.each("app.call", [params])), CALLS)
+    expect([effect["result"] for effect in effects])
+    return taken
+
+
+def two_syncs(folder: Path) -> float:
+    with (folder / "synced").open("wb", buffering=0) as file:
+
+        def append() -> None:
+            file.write(bytes(1024))
+            os.fdatasync(file.fileno())
+
+        return 2 * median_ms(append, CALLS)
+
+
+def main() -> None:
+    sendonce = arguments(__doc__).parse_args().sendonce
+    os.environ["SENDONCE_PYTHON"] = sys.executable
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        times = {"the app directly": direct(), "two syncs": two_syncs(folder)}
+        times |= {f"through sendonce, under {it}": through(sendonce, folder / it, it) for it in ("allow", "read")}
+    times["added, beyond the syncs"] = times["through sendonce, under allow"] - sum(list(times.values())[:2])
+    for what, milliseconds in times.items():
+        print(f"{what:32}{milliseconds:8.3f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+name: indexer
+version: 1.0.0
+capabilities:
+  - app:invoke:notes
+exports:
+  - name: seen
+    output: { answers: array }

@@ -1,0 +1,170 @@
+"""What an app can reach, and what becomes of one that misbehaves."""
+
+import socket
+
+import psutil
+import pytest
+
+from support import rpc
+from support.marks import both_schemes
+from support.resident import ALLOW, add, ask, probe
+from support.waiting import eventually
+
+SECRET = "correct-horse-battery"
+FETCH = """
+import os, urllib.request as u, urllib.error
+def fetch(url, data=None, **headers):
+    try:
+        return u.urlopen(u.Request(url, data, headers)).status
+    except urllib.error.HTTPError as refusal:
+        return refusal.read().decode()
+"""
+
+
+@pytest.fixture
+def host(blank, shop):
+    blank.env["no_proxy"] = "*"
+    return blank.init(shop, rules=[ALLOW], secrets={"TOKEN": SECRET})
+
+
+def refusal(client, code):
+    ended = probe(client, code)
+    assert (ended["outcome"], ended["error"]["code"]) == ("contradicted", "app_error"), ended
+    return ended["error"]["message"]
+
+
+def test_an_app_reaches_only_what_it_declares(host, shop):
+    add(host, "probe", "capabilities: [filesystem:read:/workspace/in, filesystem:write:/workspace/out]\n")
+    add(host, "counter")
+    given, private = host.root / "workspace/in/given.txt", host.file("private", "private.txt")
+    given.parent.mkdir(parents=True)
+    given.write_text("given")
+    with rpc.stdio(host) as client, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(host.temp / "other.sock"))
+        listener.listen()
+        copied = probe(client, f"open('{host.root}/workspace/out/copy', 'w').write(open('{given}').read())")
+        assert copied["outcome"] == "confirmed" and (host.root / "workspace/out/copy").read_text() == "given"
+        for code in (f"open('{private}')", f"open('{given}', 'a')", "open('src/app.py', 'a')"):
+            assert "Permission denied" in refusal(client, code)
+        for code in (
+            f"import socket; socket.create_connection({shop.address})",
+            f"import socket; socket.socket(socket.AF_UNIX).connect('{host.temp}/other.sock')",
+            "import os; os.fork()",
+        ):
+            assert "not permitted" in refusal(client, code)
+        assert "EACCES" in ask(client, "counter", "read", path=str(given))["error"]["message"]
+    assert shop.requests == []
+
+
+def test_the_ledger_stays_shut_inside_a_declared_folder_and_limits_hold(host):
+    more = "capabilities: [filesystem:read:/workspace, 'process:spawn:*']\nresources: {memory_mb: 400}\n"
+    folder = add(host, "probe", more)
+    host.ok("app", "add", folder, "--workspace", host.root, "--key", host.key, "--yes")
+    inside = next(path for path in host.dir.iterdir() if path.is_file())
+    with rpc.stdio(host) as client:
+        cat = f"import subprocess; result = subprocess.run(['cat', '{folder}/berth.yml'], stdout=-1, text=True).stdout"
+        assert more in probe(client, cat)["result"]
+        assert "Permission denied" in refusal(client, f"open('{inside}')")
+        assert probe(client, "try: bytearray(500 << 20)\nexcept MemoryError: result = 'full'")["result"] == "full"
+
+
+@both_schemes
+def test_an_apps_write_is_held_at_the_gate_and_sent_once(host, shop, partner):
+    host.change_policy("add", f"--origin={partner.url}")
+    add(host, "probe", "capabilities: [network:host:127.0.0.1]\nsecrets: [TOKEN]\n")
+    with rpc.stdio(host) as client:
+        assert "host_undeclared" in probe(client, f"{FETCH}result = fetch('{partner.url}/')")["result"]
+        code = f"result = fetch('{shop.url}/payments', b'amount=5', X_Key=os.environ['TOKEN'])"
+        paying = client.start("app.call", {"app": "probe", "export": "run", "input": {"code": code}})
+        [held] = eventually(lambda: client("effect.list", state="waiting_approval")["effects"], "the write")
+        assert held["asked_by"] == "app:probe" and shop.writes == []
+        host.approve(held["id"])
+        assert client.result(paying)["outcome"] == "confirmed"
+    assert shop.written == ["/payments"] and shop.writes[0].headers["x_key"] == SECRET and partner.requests == []
+    assert host.audited()[held["id"]] == "confirmed" and SECRET.encode() not in host.stored()
+
+
+def test_a_secret_reaches_only_its_app_and_does_not_come_back(host):
+    add(host, "probe")
+    with rpc.stdio(host) as client:
+        assert "TOKEN" in refusal(client, "import os; os.environ['TOKEN']")
+        add(host, "probe", "secrets: [TOKEN]\n")
+        told = probe(client, "import os; token = os.environ['TOKEN']; result = [len(token), token]")
+        assert told["result"] == [len(SECRET), "${secret:TOKEN}"]
+        assert "${secret:TOKEN}" in refusal(client, "raise Exception(token)")
+        assert "${secret:TOKEN}" in probe(client, "print(token); os._exit(1)")["error"]["message"]
+    assert SECRET.encode() not in host.stored()
+
+
+@pytest.mark.parametrize(
+    "misdeed, cause",
+    [
+        ("os._exit(7)", "exit status: 7"),
+        ("while True: os.write(1, b'x' * 65536)", "8 MiB"),
+        ("import threading; threading.Event().wait()", "stopped after"),
+    ],
+)
+def test_a_call_that_is_cut_short_is_unknown_and_never_repeated(host, misdeed, cause):
+    add(host, "probe", "capabilities: [filesystem:write:/workspace]\n", *["--timeout=2s"] * ("wait" in misdeed))
+    marks = host.root / "workspace/marks"
+    code = f"import os\nwith open('{marks}', 'a') as file: file.write('x')\n{misdeed}"
+    with rpc.stdio(host) as client:
+        probe(client, "before = 1")
+        refusal(client, "1 / 0")
+        assert probe(client, "result = before")["result"] == 1
+        lost = probe(client, code)
+        assert lost["outcome"] == "outcome_unknown" and cause in lost["error"]["message"]
+        assert probe(client, code)["receipt"] == lost["receipt"]
+        eventually(client.peer.descendants, "the app to be started again")
+        assert "before" in refusal(client, "before")
+    assert marks.read_text() == "x" and host.audited()[lost["id"]] == "outcome_unknown"
+
+
+def test_an_app_that_keeps_dying_is_paused_and_calls_are_not_sent_meanwhile(host):
+    add(host, "counter")
+    (host.root / "counter/src/app.mjs").write_text("throw new Error('broken');")
+    host.ok("app", "add", host.root / "counter")
+    with rpc.stdio(host) as client:
+
+        def paused():
+            ended = ask(client, "counter", "heard")
+            assert (ended["outcome"], ended["error"]["code"]) == ("not_sent", "start_failed")
+            return ended["error"]["retryable"]
+
+        eventually(paused, "the back-off to grow")
+
+
+def test_floods_and_a_stuck_subscriber_neither_stall_the_host_nor_grow_it(host):
+    add(host, "probe")
+    stuck = (
+        "import os, socket, sys; stuck = socket.socket(socket.AF_UNIX); "
+        "stuck.connect(os.environ['BERTH_CONTEXT_BUS_SOCKET']); "
+        r"stuck.sendall(b'\0\0\0\5\x1a\3\n\1t'); stuck.recv(99)"
+    )
+    floods = [
+        "for _ in range(200): bus.publish('t', 'x' * 500_000)",
+        "for _ in range(1600): os.write(2, b'x' * 65536)",
+        "for _ in range(1600): print('x' * 60000)",
+        "for _ in range(20000): print('x')",
+    ]
+    with rpc.stdio(host) as client:
+        probe(client, stuck)
+        process = psutil.Process(client.peer.process.pid)
+        before = process.memory_info().rss
+        assert [probe(client, flood)["outcome"] for flood in floods] == ["confirmed"] * 4
+        assert process.memory_info().rss - before < 50 << 20
+        assert probe(client, "result = len(stuck.recv(9))")["result"] == 9
+        assert probe(client, "print('no line end', end=''); result = 1")["result"] == 1
+        assert probe(client, "result = float('nan')")["error"]["code"] == "result_unreadable"
+
+
+def test_no_app_outlives_its_host_and_its_call_is_unknown(host):
+    add(host, "probe")
+    client = rpc.stdio(host)
+    client.start("app.call", {"app": "probe", "export": "run", "input": {"code": "while True: pass"}, "id": "spin"})
+    host.wait_for_state("spin", "sending")
+    [app] = client.peer.descendants()
+    client.peer.process.kill()
+    eventually(lambda: not app.is_running() or app.status() == psutil.STATUS_ZOMBIE, "the app to end")
+    host.wait_for_state("spin", "finished")
+    assert host.ok("show", "spin")["outcome"] == "outcome_unknown"

@@ -1,0 +1,63 @@
+"""The bus, calls between apps, and governors."""
+
+from support import rpc
+from support.resident import ALLOW, add, ask, notes, probe
+from support.waiting import eventually
+
+
+def answers(client):
+    return eventually(lambda: ask(client, "indexer", "seen")["result"]["answers"], "the subscriber's call")
+
+
+def test_a_subscriber_calls_the_publisher_under_a_governor_and_the_pack_verifies(blank):
+    host = blank.init(rules=["allow app:invoke:notes", "read app:invoke:*"])
+    for name in ("notes", "indexer", "guard", "counter"):
+        add(host, name)
+    with rpc.stdio(host) as client:
+        assert ask(client, "notes", "add", text="milk")["result"] == {"number": 1}
+        assert answers(client) == [{"id": "1", "result": {"text": "milk"}}]
+        heard = eventually(lambda: ask(client, "counter", "heard")["result"]["events"], "the JavaScript app to hear")
+        assert heard == [{"number": 1}]
+        assert [it for it in ask(client, "guard", "asked")["result"] if it["app"] == "notes"] == [
+            {"app": "notes", "export": "add", "input": {"text": "milk"}, "caller": "host"},
+            {"app": "notes", "export": "get", "input": {"number": 1}, "caller": "indexer"},
+        ]
+    assert host.ok("list")["effects"][1]["asked_by"] == "app:indexer"
+    assert list(host.audited().values()) == ["confirmed"] * 2
+
+
+def test_a_siblings_call_is_held_for_an_approver_though_the_governor_allows_it(blank):
+    host = blank.init(rules=["approve app:invoke:notes/get", ALLOW])
+    for name in ("notes", "indexer", "guard"):
+        add(host, name)
+    with rpc.stdio(host) as client:
+        ask(client, "notes", "add", text="milk")
+        [held] = eventually(lambda: client("effect.list", state="waiting_approval")["effects"], "the call to be held")
+        assert '"indexer"' in host.statement(held["id"])
+        assert ask(client, "indexer", "seen")["result"] == {"answers": []}
+        host.approve(held["id"])
+        assert answers(client)[0]["result"] == {"text": "milk"}
+
+
+def test_a_governor_that_refuses_fails_or_hangs_denies(blank):
+    host = blank.init(rules=[ALLOW])
+    add(host, "notes")
+    add(host, "guard")
+    told = {"refuse": "not that one", "raise": "division", "mumble": "allowed", "die": "ended", "hang": "5 seconds"}
+    with rpc.stdio(host) as client:
+        for text, cause in told.items():
+            denied = ask(client, "notes", "add", text=text)
+            assert (denied["outcome"], denied["error"]["code"]) == ("rejected", "governor_denied")
+            assert cause in denied["error"]["message"]
+        assert ask(client, "notes", "add", text="fine")["outcome"] == "confirmed"
+    assert notes(host) == ["fine"]
+
+
+def test_an_undeclared_sibling_is_refused_and_so_is_another_apps_socket(blank):
+    host = blank.init(rules=[ALLOW])
+    for name in ("notes", "indexer", "probe"):
+        add(host, name)
+    with rpc.stdio(host) as client:
+        for caller in ("probe", "indexer"):
+            code = f"import socket; socket.socket(socket.AF_UNIX).connect('/run/berth/notes/peers/{caller}/rpc.sock')"
+            assert "not permitted" in probe(client, code)["error"]["message"]
