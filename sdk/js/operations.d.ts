@@ -69,6 +69,9 @@ export type Catalogue = { "procedures": Array<Listing2> };
 export type Ran = { "outcome"?: "confirmed" | "already_satisfied" | "not_sent" | "rejected" | "contradicted" | "not_observed" | "ambiguous" | "outcome_unknown" | null; "result"?: any; "error"?: Error | null; "effect"?: EffectView | null };
 export type Revoked = { "revoked": boolean };
 export type Begun = { "run": string };
+export type ExportView = { "name": string; "description": string; "input": Record<string, any> };
+export type AppView = { "name": string; "version": string; "runtime": string; "digest": string; "may": Array<string>; "not_provided": Array<string>; "exports": Array<ExportView> };
+export type AppListing = { "apps": Array<AppView> };
 export type Approver = { "name": string; "key": string };
 export type Quorum = { "needs": number; "pattern": string };
 export type Limit = { "approver": string; "pattern": string };
@@ -192,6 +195,12 @@ export interface Operations {
     end(params: Given<{ "run": string }>, options?: CallOptions): Promise<Ran>;
     /** Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here. */
     remote(params: Given<{ "server": string; "procedure": string; "params"?: Record<string, any>; "secret"?: string | null; "id"?: string | null; "wait_ms"?: number }>, options?: CallOptions): Promise<Ran>;
+  };
+  app: {
+    /** Calls an export of an app, at most once. Its answer is the effect's `result`. */
+    call(params: Given<{ "app": string; "export": string; "input"?: any; "id"?: string | null; "purpose"?: string; "wait_ms"?: number }>, options?: CallOptions): Promise<EffectView>;
+    /** Lists the apps, with their exports. */
+    list(params?: Given<Record<string, any>>, options?: CallOptions): Promise<AppListing>;
   };
   policy: {
     /** Shows what the policy lets through. */

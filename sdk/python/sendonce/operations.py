@@ -430,6 +430,26 @@ Begun = TypedDict('Begun', {
     'run': 'str',
 })
 
+ExportView = TypedDict('ExportView', {
+    'name': 'str',
+    'description': 'str',
+    'input': 'dict[str, Any]',
+})
+
+AppView = TypedDict('AppView', {
+    'name': 'str',
+    'version': 'str',
+    'runtime': 'str',
+    'digest': 'str',
+    'may': 'list[str]',
+    'not_provided': 'list[str]',
+    'exports': 'list[ExportView]',
+})
+
+AppListing = TypedDict('AppListing', {
+    'apps': 'list[AppView]',
+})
+
 Approver = TypedDict('Approver', {
     'name': 'str',
     'key': 'str',
@@ -597,6 +617,13 @@ class _Desktop(Protocol):
         'Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here.'
     def __getattr__(self, name: str) -> Any: ...
 
+class _App(Protocol):
+    def call(self, *, app: str, export: str, input: Any = ..., id: str | None = ..., purpose: str = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        "Calls an export of an app, at most once. Its answer is the effect's `result`."
+    def list(self, *, timeout: float | None = None) -> AppListing:
+        'Lists the apps, with their exports.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _Policy(Protocol):
     def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -612,6 +639,7 @@ class Operations:
     audit: _Audit
     appspace: _Appspace
     desktop: _Desktop
+    app: _App
     policy: _Policy
 
 class _AsyncEffect(Protocol):
@@ -737,6 +765,13 @@ class _AsyncDesktop(Protocol):
         'Runs a desktop procedure that a server holds. Each step that it asks for passes the policy here.'
     def __getattr__(self, name: str) -> Any: ...
 
+class _AsyncApp(Protocol):
+    async def call(self, *, app: str, export: str, input: Any = ..., id: str | None = ..., purpose: str = ..., wait_ms: int = ..., timeout: float | None = None) -> EffectView:
+        "Calls an export of an app, at most once. Its answer is the effect's `result`."
+    async def list(self, *, timeout: float | None = None) -> AppListing:
+        'Lists the apps, with their exports.'
+    def __getattr__(self, name: str) -> Any: ...
+
 class _AsyncPolicy(Protocol):
     async def show(self, *, timeout: float | None = None) -> PolicyView:
         'Shows what the policy lets through.'
@@ -752,4 +787,5 @@ class AsyncOperations:
     audit: _AsyncAudit
     appspace: _AsyncAppspace
     desktop: _AsyncDesktop
+    app: _AsyncApp
     policy: _AsyncPolicy
