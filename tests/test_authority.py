@@ -104,6 +104,8 @@ def test_a_standing_grant_stops_at_its_sum(host, shop):
     assert endings == [CONFIRMED, WAITING, WAITING, WAITING, WAITING, CONFIRMED, WAITING]
     assert len(shop.writes) == 2
     assert audit(host)["effects"][0]["authority"] == "standing_grant"
+    assert "no room" in host("show", "pay40.01")["warnings"][0]
+    assert "plain decimal" in host("show", "pay1e1")["warnings"][0]
     host.approve("pay40.01")
     assert host("commit", "pay40.01").ending == CONFIRMED
 
@@ -172,3 +174,8 @@ def test_only_a_doubtful_outcome_can_be_settled(host, shop):
     host.carry_out(shop.by_http())
     refused = host("settle", "pay-1", "--did-not-happen", "--reason", "x", "--key", host.key, "--yes")
     assert refused.error["code"] == "not_in_doubt"
+
+
+def test_a_rule_with_a_mistyped_method_is_refused(host, shop):
+    refused = host("policy", "add", "--rule", f"deny http:PSOT:{shop.url}/*", "--key", host.key, "--yes")
+    assert refused.code == BAD_INPUT and "PSOT" in refused.advice

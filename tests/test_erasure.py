@@ -102,6 +102,7 @@ def test_a_period_pack_has_every_effect_of_the_period_and_no_other_content(allow
     report = verify(allowing, pack)
     assert (report.code, [effect["id"] for effect in report["effects"]]) == (0, ["first", "last"])
     assert [name for name, day in days.items() if f"paid-{day}".encode() in pack.read_bytes()] == ["first", "last"]
+    assert any("had not ended" in caveat for caveat in report["not_checked"])
     assert allowing("pack", "--from", "31/03/2031", "--out", "x.pack").code == BAD_INPUT
 
 

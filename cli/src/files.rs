@@ -32,11 +32,12 @@ fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::new("bad_file", format!("{} cannot be read: {why}", path.display()), "Check the path.")
 }
 
-/// The file appears whole or not at all, and never in place of one of a ledger's own.
+/// The file appears whole or not at all, and never in place of a key or of one of a ledger's own files.
 pub fn write<T>(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    if path.exists() && (!path.is_file() || sendonce_ledger::is_ledger(folder)) {
-        return Err(unwritable(path, "it is part of a ledger, or not a plain file"));
+    let is_a_key = || read_text(path, SMALL).is_ok_and(|text| text.starts_with("-----BEGIN"));
+    if path.exists() && (!path.is_file() || sendonce_ledger::is_ledger(folder) || is_a_key()) {
+        return Err(unwritable(path, "it is part of a ledger, a key, or not a plain file"));
     }
     let draft = tempfile::NamedTempFile::new_in(folder).map_err(|why| unwritable(path, why.kind()))?;
     let mut out = BufWriter::with_capacity(1 << 18, draft.as_file());

@@ -58,12 +58,7 @@ impl Host {
     }
 
     pub async fn close(&self) {
-        tokio::join!(
-            self.surfaces.close(),
-            self.machine.close(),
-            self.desktop.close(),
-            self.apps.close()
-        );
+        tokio::join!(self.surfaces.close(), self.machine.close(), self.desktop.close(), self.apps.close());
         self.web.close().await;
     }
 }

@@ -211,7 +211,7 @@ pub struct Difference {
 impl From<Difference> for Error {
     fn from(Difference { what, was, now }: Difference) -> Self {
         let message = format!("{what} was {} in the rehearsal and is now {}", text::clip(&was), text::clip(&now));
-        let hint = "Run it again to rehearse the new request. If this value differs every time, name it in `vary`.";
+        let hint = "Run it again, so that an approver reads the new request. Only a value with no meaning, such as a nonce, belongs in `vary`.";
         Self::new("request_changed", message, hint)
     }
 }

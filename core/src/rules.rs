@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::effect::{Effect, Rehearsed};
 use crate::id::{HostKey, RecordId, Time};
 use crate::outcome::Outcome;
-use crate::policy::{Decision, Draw, Policy, Used};
+use crate::policy::{Decision, Draw, Policy, Standing, Used};
 use crate::record::{Event, FORMAT, Record, Stored, Subject};
 use crate::request::Request;
 use crate::signature::{Namespace, Signed};
@@ -52,6 +52,24 @@ impl Shared {
             draw,
             at,
         )
+    }
+
+    /// Why each standing grant for such requests does not cover this one.
+    pub fn standing_refusals(&self, request: &Request, at: Time) -> Vec<String> {
+        let refusal = |standing: &Standing| {
+            let why = match self.policy.draw(standing, request) {
+                _ if at >= standing.until => "it has ended",
+                None => "the summed field is not there once, as a plain decimal",
+                Some(draw) => self.room_for(&draw, at).is_none().then_some("it has no room left")?,
+            };
+            Some(format!("The standing grant {} does not cover it: {why}.", standing.name))
+        };
+        self.policy
+            .standing
+            .iter()
+            .filter(|standing| self.policy.is_for(standing, request))
+            .filter_map(refusal)
+            .collect()
     }
 
     /// A draw that would let the request leave now.
@@ -197,7 +215,7 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
         Event::Settled => is_in_doubt(effect),
         Event::Attested { signed, .. } => {
             is_in_doubt(effect)?;
-            require(effect.finding.is_none(), "already_settled", "an approver has given a finding")?;
+            require(effect.finding.is_none(), "already_settled", "an approver has given a finding, and it is final")?;
             signed.verify(Namespace::Finding, &shared.policy).and_then(|()| unlimited(signed))
         }
         Event::Erased { signed } => {
@@ -278,7 +296,8 @@ fn may_change_policy(shared: &Shared, next: &Policy, signatures: &[Signed]) -> R
 }
 
 pub fn erased() -> Error {
-    Error::new("erased", "the effect's content was erased, and its id never runs again", "Use a new id.")
+    let hint = "`sendonce show ID` still gives its outcome. If it was sent, a new id would send it a second time.";
+    Error::new("erased", "the effect's content was erased, and its id never runs again", hint)
 }
 
 fn id_conflict() -> Error {
@@ -299,5 +318,5 @@ pub(crate) fn require(holds: bool, code: &str, message: &str) -> Result<()> {
 }
 
 fn broken(code: &str, message: &str) -> Error {
-    Error::new(code, message, "See how things stand with `sendonce show ID`, then run the command again.")
+    Error::new(code, message, "`sendonce show ID` and `sendonce policy show` say how things stand.")
 }

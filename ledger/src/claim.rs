@@ -255,6 +255,6 @@ pub fn cancelled() -> Error {
 }
 
 pub fn unknown(cause: &str) -> Error {
-    let hint = "It will not be sent again. Look at where it went; if it did not happen there, run it under a new id.";
+    let hint = "It will not be sent again. Look at where it went, and use a new id only if it did not happen there. An approver can record what was found with `sendonce settle`.";
     Error::new("outcome_unknown", format!("it may have happened: {cause}"), hint)
 }

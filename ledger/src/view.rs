@@ -148,6 +148,9 @@ impl Ledger {
         let id = &view.id;
         if let Some(rehearsed) = effect.rehearsed {
             let Rehearsal { request, traffic, .. } = self.content(id, rehearsed.record)?;
+            if effect.stage() == Stage::WaitingApproval {
+                view.warnings.extend(self.shared()?.standing_refusals(&request, self.now()));
+            }
             (view.request, view.traffic) = (Some(request), traffic);
         }
         view.finding_reason = effect.finding.as_ref().map(|finding| self.reason(id, finding.record)).transpose()?;
@@ -165,7 +168,12 @@ impl Ledger {
             report = Report { error: None, ..self.content(id, receipt)? };
         }
         (view.response, view.result) = (report.response.map(Answer::from), report.result.as_deref().and_then(one_line));
-        (view.error, view.traffic) = (report.error, report.traffic);
+        let advised = |error: Error| match &effect.finding {
+            Some(finding) if finding.happened => Error { hint: "Nothing is left to do.".into(), ..error },
+            Some(_) => Error { hint: "To try again, use a new id.".into(), ..error },
+            None => error,
+        };
+        (view.error, view.traffic) = (report.error.map(advised), report.traffic);
         Ok(())
     }
 

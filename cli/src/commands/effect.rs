@@ -198,7 +198,7 @@ impl Present for EffectView {
 impl Present for Listing {
     fn lines(&self) -> Vec<String> {
         if self.effects.is_empty() {
-            return vec!["No effects. Start one with `sendonce run FILE`.".into()];
+            return vec!["No effects to list.".into()];
         }
         let width = self.effects.iter().map(|effect| effect.id.as_str().chars().count()).max().unwrap_or(0).min(40);
         let row = |it: &EffectView| {

@@ -86,9 +86,13 @@ impl Policy {
         self.standing.iter().find(|standing| standing.name == name)
     }
 
+    pub fn is_for(&self, standing: &Standing, request: &Request) -> bool {
+        self.all_within(request, [&standing.pattern].into_iter()) == Ok(true)
+    }
+
     /// What the request would take from this standing grant, if it is one of those that the grant is for.
     pub fn draw(&self, standing: &Standing, request: &Request) -> Option<Draw> {
-        self.all_within(request, [&standing.pattern].into_iter()).ok().filter(|within| *within)?;
+        self.is_for(standing, request).then_some(())?;
         let amount = standing.sum.as_ref().map_or(Some(Amount(0)), |(name, _)| {
             // A server may take a twin of the field, in the query or in another case, for the real one.
             let bare = |name: &str| name.trim_start_matches('/').to_lowercase();

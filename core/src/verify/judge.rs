@@ -34,7 +34,7 @@ impl Verification {
         );
         self.judge_content(pack);
         self.asserted.push("What left the machine, the answers, the times, and who asked.".into());
-        self.not_checked.push("What happened after the checkpoint, or outside sendonce.".into());
+        self.not_checked.push(format!("What happened outside sendonce, or after the pack was made at {}.", pack.made));
         if let Some(earlier) = demands.extends {
             self.judge_history(pack, earlier);
         }
@@ -53,7 +53,11 @@ impl Verification {
                 self.proved.push(format!("None of the {records} records up to the checkpoint is missing."))
             }
             Scope::Period { from, before } => {
-                self.proved.push(format!("These are all the effects that have a record from {from} until {before}."));
+                let until = pack.made.min(*before);
+                self.proved.push(format!("These are all the effects that have a record from {from} until {until}."));
+                if until < *before {
+                    self.not_checked.push("The rest of the period, which had not ended when the pack was made.".into());
+                }
                 self.not_checked.push("The content of effects outside the period.".into());
             }
             Scope::Subjects(subjects) => {

@@ -9,7 +9,7 @@ use std::io::Read;
 
 pub use self::audit::Audit;
 pub use self::report::{Authority, EffectReport, Tree, Verdict, Verification};
-use crate::id::TreeHash;
+use crate::id::{Time, TreeHash};
 use crate::outcome::Outcome;
 use crate::pack::{Item, Reader, Scope, damaged};
 use crate::proof::{self, Range, Trust};
@@ -42,6 +42,7 @@ pub fn verify_each(pack: impl Read, demands: &Demands, visit: impl FnMut(Stored,
 struct Contents {
     audit: Audit,
     scope: Scope,
+    made: Time,
     has_content: bool,
     /// For a period, the subjects that have a record in it.
     active: HashSet<Subject>,
@@ -62,7 +63,7 @@ fn read(pack: impl Read, earlier: Option<Tree>, mut visit: impl FnMut(Stored, Ve
     let altered = |message| damaged("pack_altered", message);
     let mut reader = Reader::new(pack)?;
     let mut next = || cbor::decode::<Item>(&reader.item()?);
-    let (Item::Head { scope, content: has_content, .. }, Item::Record { bytes, .. }) = (next()?, next()?) else {
+    let (Item::Head { scope, content: has_content, at }, Item::Record { bytes, .. }) = (next()?, next()?) else {
         return Err(altered("the pack does not start with the ledger's first record"));
     };
     let first = Stored::decode(bytes)?;
@@ -92,5 +93,14 @@ fn read(pack: impl Read, earlier: Option<Tree>, mut visit: impl FnMut(Stored, Ve
     let root = range.root().filter(|_| proof::checkpoint_holds(&audit.shared, &range, &checkpoint));
     let root = root.ok_or_else(|| altered("the records do not add up to the host's signed checkpoint"))?;
     reader.finish(audit.shared.host)?;
-    Ok(Contents { audit, scope, has_content, active, checkpoint, tree: Tree { records: range.end(), root }, then })
+    Ok(Contents {
+        audit,
+        scope,
+        made: at,
+        has_content,
+        active,
+        checkpoint,
+        tree: Tree { records: range.end(), root },
+        then,
+    })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use sendonce_actuators::upstream::Upstream;
 use sendonce_core::capability::{Pattern, parse_url};
 use sendonce_core::id::Time;
-use sendonce_core::policy::{Approver, Limit, Policy, Quorum, Standing};
+use sendonce_core::policy::{Approver, Limit, Policy, Quorum, Rule, Standing};
 use sendonce_core::{Error, Result, text};
 
 use crate::commands::milliseconds;
@@ -44,7 +44,7 @@ impl Parts {
     pub fn read(&self, removing: bool) -> Result<Policy> {
         let mut policy = Policy {
             origins: self.origin.iter().map(|origin| origin.clone().try_into()).collect::<Result<_>>()?,
-            rules: self.rule.iter().map(|rule| rule.clone().try_into()).collect::<Result<_>>()?,
+            rules: self.rule.iter().map(|source| rule(source)).collect::<Result<_>>()?,
             certificates: self.ca.iter().map(|path| certificate(path)).collect::<Result<_>>()?,
             quorums: self.quorum.iter().map(|option| quorum(option)).collect::<Result<_>>()?,
             standing: self.standing.iter().map(|option| standing(option, removing)).collect::<Result<_>>()?,
@@ -99,6 +99,21 @@ fn certificate(path: &Path) -> Result<String> {
     }
     Upstream::new(std::slice::from_ref(&pem)).map_err(|error| error.at(path.display()))?;
     Ok(pem)
+}
+
+/// A mistyped method would make a rule that never matches, and a `deny` that holds nothing back.
+fn rule(source: &str) -> Result<Rule> {
+    const METHODS: &str = "GET HEAD OPTIONS POST PUT PATCH DELETE QUERY PURGE LINK UNLINK \
+        ACL COPY LOCK MERGE MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH REPORT SEARCH UNLOCK";
+    let rule = Rule::try_from(source.to_owned())?;
+    let pattern = rule.pattern.to_string().to_ascii_uppercase();
+    match pattern.strip_prefix("HTTP:").and_then(|rest| rest.split(':').next()) {
+        Some(method) if !method.contains('*') && !METHODS.split(' ').any(|known| known == method) => {
+            let hint = format!("Check its spelling. For a method of the server's own, write {method}*.");
+            Err(Error::new("bad_rule", format!("{method} is not an HTTP method"), hint))
+        }
+        _ => Ok(rule),
+    }
 }
 
 fn quorum(option: &str) -> Result<Quorum> {
