@@ -90,16 +90,17 @@ def test_equal_writes_at_once_are_one_request_and_all_get_its_answer(host, gate,
     assert ([client.finish() for client in clients], shop.written) == ([(200, '{"paid": 7}')] * 3, ["/payments"])
 
 
-def test_a_client_that_left_before_the_answer_gets_it_on_its_retry(open_gate, shop):
+def test_a_client_that_left_before_the_answer_gets_it_on_its_retry_at_any_gate(open_gate, allowing, shop):
     shop.answer_payments(hold := Hold(data({"paid": 7})))
     client = open_gate.post(f"{shop.url}/payments")
     hold.wait_until_reached()
     client.leave()
     open_gate.effects("sending")
     hold.release()
-    open_gate.effects("sealed")
+    open_gate.effects("finished")
 
-    assert (open_gate.post(f"{shop.url}/payments").finish(), shop.written) == ((200, '{"paid": 7}'), ["/payments"])
+    with Gate(allowing) as other:
+        assert (other.post(f"{shop.url}/payments").finish(), shop.written) == ((200, '{"paid": 7}'), ["/payments"])
     open_gate.post(f"{shop.url}/payments").finish()
     assert len(shop.writes) == 2
 

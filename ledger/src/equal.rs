@@ -1,5 +1,7 @@
 //! Finds effects by their request.
 
+use std::time::Duration;
+
 use sendonce_core::Result;
 use sendonce_core::effect::{Effect, Stage};
 use sendonce_core::id::{EffectId, Fingerprint};
@@ -50,6 +52,16 @@ impl Ledger {
             }
             latest = Some(id);
         }
+    }
+
+    /// The latest equal write with such an id, if it left `within` that time and is not sealed.
+    pub fn unsealed(&self, request: &Request, prefix: &str, within: Duration) -> Result<Option<EffectId>> {
+        let is_recent = |effect: &Effect| effect.lease.is_some() && self.now() < effect.updated + within;
+        let latest = self.equal(self.fingerprint(request))?.next().transpose()?;
+        let unsealed = |(id, effect): &(EffectId, Effect)| {
+            id.as_str().starts_with(prefix) && is_recent(effect) && !effect.sealed && effect.finding.is_none()
+        };
+        Ok(latest.filter(unsealed).map(|(id, _)| id))
     }
 
     /// The effects whose current request has this fingerprint, latest rehearsal first.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use sendonce_core::document::Document;
 use sendonce_core::effect::{Effect, Finding, Stage};
-use sendonce_core::evidence::{Passage, Rehearsal, Report, Response};
+use sendonce_core::evidence::{Fate, Passage, Rehearsal, Report, Response};
 use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::record::{Payload, Subject};
@@ -95,7 +95,7 @@ fn one_line(text: &str) -> Option<Box<RawValue>> {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
-    /// Oldest first, and of their content only the purpose.
+    /// Oldest first, and of their content only the purpose and any error.
     pub effects: Vec<EffectView>,
     /// Pass it as `before` for the earlier ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,10 +168,19 @@ impl Ledger {
             report = Report { error: None, ..self.content(id, receipt)? };
         }
         (view.response, view.result) = (report.response.map(Answer::from), report.result.as_deref().and_then(one_line));
+        let stopped = report.traffic.iter().rfind(|it| it.fate == Fate::Stopped && it.detail.contains("follow-up"));
         let advised = |error: Error| match &effect.finding {
             Some(finding) if finding.happened => Error { hint: "Nothing is left to do.".into(), ..error },
             Some(_) => Error { hint: "To try again, use a new id.".into(), ..error },
-            None => error,
+            None => match stopped.filter(|_| error.code == "not_observed") {
+                Some(Passage { capability, .. }) => {
+                    let more = format!(
+                        "The page may have needed {capability}, which was stopped: next time, list it in `follow_ups`."
+                    );
+                    Error { hint: format!("{} {more}", error.hint), ..error }
+                }
+                None => error,
+            },
         };
         (view.error, view.traffic) = (report.error.map(advised), report.traffic);
         Ok(())
@@ -221,7 +230,11 @@ impl Ledger {
                 listing.earlier = listing.effects.last().map(|last| last.id.clone());
                 break;
             }
-            listing.effects.push(self.summary(id, &effect)?);
+            let mut summary = self.summary(id, &effect)?;
+            if effect.erased.is_none() && effect.outcome().is_some_and(|outcome| outcome != Outcome::Confirmed) {
+                summary.error = self.show(id)?.error;
+            }
+            listing.effects.push(summary);
         }
         listing.effects.reverse();
         Ok(listing)

@@ -100,7 +100,11 @@ impl Page {
     /// Performs the steps. A write from the last one that acts becomes an effect, and is sent now if it may be.
     pub async fn act(self: &Arc<Self>, act: Act) -> Result<Acted> {
         if act.steps.iter().any(|step| matches!(step, Step::Http(_) | Step::Call(_)) || step.is_on_the_desktop()) {
-            return Err(Error::new("bad_effect", "a page takes no `http` or `call` step", "Use `effect.run`."));
+            return Err(Error::new(
+                "bad_effect",
+                "a page takes no `http`, `call` or desktop step",
+                "To type on a page, use `fill`. The others go to `effect.run`.",
+            ));
         }
         self.check_secrets(&act.steps)?;
         let cancel = act.cancel.clone();

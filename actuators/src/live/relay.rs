@@ -1,12 +1,11 @@
 //! Serves the writes of clients that something else drives. Each is an effect, and goes as soon as it may.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, StatusCode};
-use parking_lot::Mutex;
-use sendonce_core::id::{EffectId, Fingerprint};
+use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{Files, Spec};
 use sendonce_core::{Error, Result, text};
@@ -23,7 +22,6 @@ use crate::web::{Filter, Sent, Write, ending};
 const MOST_HELD: usize = 256;
 /// How long the retry of a client that left before its answer is still taken for a retry.
 const RETRY_TIME: Duration = Duration::from_secs(600);
-const MOST_UNHEARD: usize = 4096;
 const NOTE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Relay {
@@ -32,13 +30,11 @@ pub struct Relay {
     /// Starts each new id, and names the topic for the other traffic.
     name: String,
     asked_by: String,
-    /// Sends whose client left before the answer, oldest first.
-    unheard: Mutex<VecDeque<(Fingerprint, EffectId, Instant)>>,
 }
 
 impl Relay {
     pub fn new(ledger: Ledger, holds: Holds, name: &str, asked_by: String) -> Arc<Self> {
-        Self { ledger, holds, name: name.into(), asked_by, unheard: Mutex::default() }.into()
+        Self { ledger, holds, name: name.into(), asked_by }.into()
     }
 
     /// Serves what [`Filter::new`] gave until `stop`, and returns once each send under way has its outcome.
@@ -78,10 +74,8 @@ impl Relay {
             let message = format!("{MOST_HELD} writes are held already");
             return Err(Error::new("too_many_held", message, "Have some approved or denied.").retryable());
         }
-        let (own, mut unheard) = (self.ledger.fingerprint(&write.request), self.unheard.lock());
-        unheard.retain(|(.., at)| at.elapsed() < RETRY_TIME);
-        let retried = unheard.iter().find(|(request, ..)| *request == own);
-        retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), |(_, id, _)| Ok(id.clone()))
+        let retried = self.ledger.unsealed(&write.request, &self.name, RETRY_TIME)?;
+        retried.map_or_else(|| self.ledger.id_for(&write.request, &self.name), Ok)
     }
 
     async fn relay(self: Arc<Self>, id: EffectId, mut write: Write, staged: Staged, stop: CancellationToken) {
@@ -90,22 +84,20 @@ impl Relay {
         let spec = Spec { held_by: Some(self.name.clone()), ..Spec::new(id.clone(), String::new(), Vec::new()) };
         let submission = Submission { spec, files: Files::new(), asked_by: self.asked_by.clone() };
         let held = self.holds.hold(&self.ledger, &write, &submission, &staged, BTreeMap::new(), &stop).await;
-        let mut unsent = Some(write);
+        let (gone, mut unsent) = (write.gone.clone(), Some(write));
         let served = async {
             self.await_turn(held?, &mut unsent, &staged, &stop).await?;
             // Another client's equal write may be in flight.
             let claim = self.ledger.claim(&id, &stop).await?;
-            if claim.effect()?.is_closed() {
+            self.ledger.durable().await?;
+            // The seal says that a client got the answer, so it comes last, and no crash can leave it without one.
+            if claim.effect()?.is_closed() && !gone.is_cancelled() {
                 claim.seal()?;
             }
-            self.ledger.durable().await?;
             self.ledger.show(&id)
         };
         match (served.await, unsent) {
-            (Ok(effect), Some(write)) => {
-                self.unheard.lock().retain(|(_, other, _)| *other != id || write.gone.is_cancelled());
-                answer_from_the_record(write, effect);
-            }
+            (Ok(effect), Some(write)) => answer_from_the_record(write, effect),
             (Err(error), Some(write)) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error.at(id)),
             (Err(error), None) if !stop.is_cancelled() => tracing::warn!("{}", error.at(id)),
             (_, None) => {}
@@ -127,7 +119,7 @@ impl Relay {
                 if let Some(attempt) = claim.begin(stop)?
                     && let Some(write) = unsent.take()
                 {
-                    return attempt.finish(self.send(&hold.id, write, staged, &attempt, stop).await);
+                    return attempt.finish(Self::send(write, staged, &attempt, stop).await);
                 }
                 let effect = claim.effect()?;
                 if effect.head != was && effect.outcome().is_some() {
@@ -141,37 +133,23 @@ impl Relay {
             let order = stop.run_until_cancelled(hold.order()).await.ok_or_else(cancelled)?;
             let Some(write) = unsent.take_if(|write| order.is_some() || write.gone.is_cancelled()) else { continue };
             if let Some(order) = order.filter(|_| !write.gone.is_cancelled()) {
-                let _ = order.reply.send(self.send(&hold.id, write, staged, &order.attempt, &order.cancel).await);
+                let _ = order.reply.send(Self::send(write, staged, &order.attempt, &order.cancel).await);
             }
             break;
         }
         Ok(())
     }
 
-    async fn send(
-        &self,
-        id: &EffectId,
-        write: Write,
-        staged: &Staged,
-        attempt: &Attempt,
-        cancel: &CancellationToken,
-    ) -> Ending {
+    async fn send(write: Write, staged: &Staged, attempt: &Attempt, cancel: &CancellationToken) -> Ending {
         if let Err(error) = staged.check(attempt) {
             write.refuse(StatusCode::CONFLICT, &error);
             return error.into();
         }
         let request = write.request.clone();
-        let Sent { response, undelivered } = match write.send(attempt.lease(&request), cancel).await {
+        let Sent { response, .. } = match write.send(attempt.lease(&request), cancel).await {
             Ok(sent) => sent,
             Err(error) => return error.into(),
         };
-        if undelivered.is_some() {
-            let mut unheard = self.unheard.lock();
-            unheard.push_back((self.ledger.fingerprint(&request), id.clone(), Instant::now()));
-            if unheard.len() > MOST_UNHEARD {
-                unheard.pop_front();
-            }
-        }
         staged.end(match response {
             Ok(response) => ending(&response, None, true, None),
             Err(error) => Ending::new(Outcome::OutcomeUnknown, Some(unknown(&error.message))),
@@ -189,5 +167,10 @@ fn answer_from_the_record(write: Write, EffectView { id, outcome, response, erro
     }
     let status = if outcome == Some(Outcome::Rejected) { StatusCode::FORBIDDEN } else { StatusCode::CONFLICT };
     let repeat = || Error::new("write_stopped", "this write was not sent again", "See `sendonce show ID`.");
-    write.refuse(status, &error.unwrap_or_else(repeat).at(id));
+    let mut error = error.unwrap_or_else(repeat);
+    if outcome == Some(Outcome::OutcomeUnknown) {
+        error.hint =
+            "An equal write is refused until an approver records what happened, with `sendonce settle`.".into();
+    }
+    write.refuse(status, &error.at(id));
 }

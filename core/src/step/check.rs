@@ -31,7 +31,8 @@ impl Step {
         let is_shared =
             matches!(self, Self::Click { .. } | Self::Fill { .. } | Self::Check { .. } | Self::Uncheck { .. })
                 || matches!(self, Self::Press { .. } | Self::Wait { .. } | Self::Screenshot {} | Self::Desktop(_));
-        require(is_shared, "it cannot be one of a desktop effect's steps", "docs/desktop.md lists those that can.")?;
+        let hint = "On a page, type with `fill` and `press`. docs/desktop.md lists the steps for a window.";
+        require(is_shared, "it is for a page, and another step is for the desktop", hint)?;
         let mut targets = std::iter::successors(self.target(), |target| target.within.as_deref());
         require(targets.all(|target| target.css.is_none()), "a window has no `css`", "Use a role and a name.")
     }
