@@ -43,7 +43,7 @@ pub fn result(method: &str, answer: &RawValue) -> CallToolResult {
 fn advice(id: &str) -> String {
     format!(
         "Nothing was sent. Tell the person what this write does, and that an approver must run: \
-         sendonce approve {} --key PRIVATE_KEY. Then call effect_commit with {}, and again while it still waits. \
+         sendonce approve {} --key PRIVATE_KEY (with the same --dir as this server). Then call effect_commit with {}, and again while it still waits. \
          Do not repeat the steps.",
         text::shell(id),
         json!({ "id": id, "wait_ms": WAIT_MS }),

@@ -69,5 +69,9 @@ pub fn actions(step: &Value) -> String {
             fields.map(|field| format!("{field}{}", if is_required(field) { "" } else { "?" })).collect();
         format!("{name}({})", fields.join(","))
     };
-    choices(step).map(action).collect::<Vec<_>>().join(" ")
+    choices(step)
+        .filter(|choice| choice["properties"]["action"]["const"].is_string())
+        .map(action)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
