@@ -70,7 +70,9 @@ def by_sendonce(sendonce: Path, effect: Path, site: str, rows: list[Row]) -> dic
         run: list[str | Path] = [sendonce, "run", effect, "--each", sheet, f"--param=site={site}"]
         return {
             "rehearse": command("sh", "-c", '"$@"; test $? = 3', "waits", *run),
-            "approve": command(sendonce, "approve", "--waiting", "--key", key, "--yes"),
+            "approve": command(
+                "sh", "-c", '"$@" 2>/dev/null', "signs", sendonce, "approve", "--waiting", "--key", key, "--yes"
+            ),
             "commit": command(*run),
         }
 
