@@ -1,14 +1,18 @@
 """Profiles, logins and one-time codes. pyotp judges the codes."""
 
+import html
+import json
 import os
 import signal
 import subprocess
+from urllib.parse import quote
 
 import pyotp
 import pytest
 
 from support.applications import Bank, example
 from support.host import BAD_INPUT, CONFIRMED, NOT_SENT
+from support.messages import Reply
 from support.steps import effect, http
 from support.waiting import eventually
 
@@ -74,6 +78,16 @@ def test_a_code_stays_on_the_origin_of_its_secret(host, partner):
     host.change_policy("add", "--origin", partner.url)
     result = host("run", effect(http("POST", f"{partner.url}/payments", json={"code": "${totp:BANK_SEED}"})))
     assert (result.error["code"], partner.requests) == ("secret_refused", [])
+
+
+def test_a_secret_is_hidden_however_often_its_echo_is_escaped(blank, shop):
+    secret = 'pa"ss\\wö&rd'
+    ways = json.dumps, quote, html.escape
+    echoes = [*(way(way(way(secret))) for way in ways), quote(json.dumps(secret)), json.dumps(html.escape(secret))]
+    shop.routes["POST /echo"] = Reply(200, "\n".join(echoes).encode())
+    host = blank.init(shop, rules=[f"allow http:POST:{shop.url}/echo"], secrets={"TOKEN": secret})
+    result = host("run", effect(http("POST", f"{shop.url}/echo", json={"token": "${secret:TOKEN}"})))
+    assert ["${secret:TOKEN}" in line for line in result["response"]["body"].splitlines()] == [True] * len(echoes)
 
 
 def test_a_profile_cannot_name_another_file(host, shop):

@@ -85,3 +85,8 @@ def test_a_form_that_is_fetched_anew_after_a_choice_keeps_what_is_typed_next(hos
     choose = step("select", named("combobox", "Tracker"), value="Feature")
     host.rehearsed(effect(visit(f"{shop.url}/refetched.html"), choose, fill("Subject", "hello"), click("Create")))
     assert 'form subject = "hello"' in host.statement()
+
+
+def test_an_http_step_that_only_reads_is_told_so(host, shop):
+    result = host("run", effect(step("http", url=f"{shop.url}/form.html")))
+    assert (result.error["code"], "method: POST" in result.error["hint"]) == ("no_write", True)

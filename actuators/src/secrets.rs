@@ -133,17 +133,20 @@ fn character(c: char) -> String {
     if c.is_ascii_alphanumeric() {
         return c.to_string();
     }
-    let percent: String = c.to_string().bytes().map(|byte| format!("%(?:25)?{byte:02x}")).collect();
-    let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
+    // What is echoed inside another text is escaped again, to any depth.
+    let backslash = r"(?:\\|%(?:25)*5[cC])";
+    let percent: String = c.to_string().bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
+    let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("{backslash}+u{unit:04x}")).collect();
     let short = match c {
-        ' ' => r"|\+",
-        '\n' => r"|\\n",
-        '\r' => r"|\\r",
-        '\t' => r"|\\t",
-        _ => "",
+        ' ' => r"|\+".into(),
+        '\n' => format!("|{backslash}n"),
+        '\r' => format!("|{backslash}r"),
+        '\t' => format!("|{backslash}t"),
+        _ => String::new(),
     };
     let (itself, number) = (regex::escape(&c.to_string()), u32::from(c));
-    format!(r"(?:(?i-u:{percent}|{json}|&#0*{number};|&#x0*{number:x};|&[a-z]{{2,8}};)|\\?{itself}{short})")
+    let entity = format!(r"(?:&|\\u0026)(?:amp;)*(?:#0*{number}|#x0*{number:x}|[a-z]{{2,8}});");
+    format!("{backslash}*(?:(?i-u:{percent}|{json}|{entity})|{itself}{short})")
 }
 
 #[cfg(test)]

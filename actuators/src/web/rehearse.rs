@@ -99,7 +99,11 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
 
     let _ = session.save_profile().await;
     let refusal = session.filter.take_refusal().or_else(|| session.filter.take_passed().map(passed_instead));
-    let Captured { request, capability } = choose(spec, writes, refusal)?;
+    let only_reads = || {
+        let hint = "Give it `method: POST` or a body. If this server acts on a read, add an `approve` rule for it.";
+        matches!(last, Step::Http(_)).then(|| Error::new("no_write", "the last step is a read", hint))
+    };
+    let Captured { request, capability } = choose(spec, writes, refusal.or_else(only_reads))?;
     let own = capability.to_string();
     let mut traffic = session.filter.take_passages();
     traffic.retain(|passage| passage.capability != own || passage.detail != REHEARSED);
