@@ -179,3 +179,18 @@ def test_only_a_doubtful_outcome_can_be_settled(host, shop):
 def test_a_rule_with_a_mistyped_method_is_refused(host, shop):
     refused = host("policy", "add", "--rule", f"deny http:PSOT:{shop.url}/*", "--key", host.key, "--yes")
     assert refused.code == BAD_INPUT and "PSOT" in refused.advice
+
+
+def test_the_approver_is_warned_of_equal_requests_in_one_batch(host, shop):
+    for name, amount in (("a", "7"), ("b", "8"), ("c", "7")):
+        host.rehearsed(shop.by_http(amount, id=name))
+    assert host.ok("statement", "a", "b", "c")["warnings"] == ["c: Its request equals that of a, and both would leave."]
+
+
+def test_text_that_looks_like_a_secret_does_not_read_as_one(blank, shop):
+    host = blank.init(shop, secrets={"KEY": "the-real-value"})
+    host.rehearsed(shop.by_http("${secret:KEY}", id="real"))
+    host.rehearsed(shop.by_http("${text}", id="lookalike"), "--param", "text=${secret:KEY}")
+
+    assert '"${secret:KEY}"' in host.statement("real")
+    assert '"${$}{secret:KEY}"' in host.statement("lookalike")

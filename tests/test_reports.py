@@ -108,7 +108,10 @@ def test_ssh_keygen_verifies_a_grant_taken_from_a_pack(host, shop):
         at = pack.index(start)
         return pack[at : pack.index(end, at) + len(end) + more]
 
-    text, signature = between(b"sendonce grant, ", b"Nonce: ", 33), between(b"-----BEGIN SSH", b"END SSH SIGNATURE-----\n")
+    text, signature = (
+        between(b"sendonce grant, ", b"Nonce: ", 33),
+        between(b"-----BEGIN SSH", b"END SSH SIGNATURE-----\n"),
+    )
     signers = host.file(f"ana {json.loads(host.trust().read_text())['approvers'][0]['key']}\n", "signers")
 
     def verifies(text, signature):

@@ -82,6 +82,17 @@ impl Secrets {
         String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())).into_owned()
     }
 
+    /// The same for a request, where text that only looks like a secret's name must not read as the secret.
+    pub fn stand_in(&self, text: &str) -> String {
+        let escape = |text: String, start| text.replace(&format!("${{{start}"), &format!("${{$}}{{{start}"));
+        // Escaping inside a secret would keep it from being found.
+        let splits_one = self.0.iter().flat_map(|secret| &secret.value).any(|value| value.contains("${"));
+        if splits_one || !text.contains("${") {
+            return self.redact(text);
+        }
+        self.redact(&["$}", "secret:", TOTP].into_iter().fold(text.to_owned(), escape))
+    }
+
     pub fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
         self.patterns().fold(bytes.to_vec(), |bytes, (secret, pattern)| {
             let mask = format!("${{secret:{}}}", secret.name);

@@ -8,6 +8,6 @@ cargo build --locked --package sendonce-verifier --target $target --profile "$pr
 mkdir -p "$(dirname "$out")"
 base64 "target/wasm/$target/${profile/dev/debug}/sendonce_verifier.wasm" | sed \
   -e '/^@WASM@$/{r /dev/stdin' -e 'd}' \
-  -e "/^@SCRIPT@$/{r $here/page.js" -e 'd}' \
+  -e "/^@SCRIPT@$/{r $here/page.mjs" -e 'd}' \
   -e '/^@STYLE@$/{r cli/templates/report/report.css' -e 'd}' \
   $here/page.html >"$out"

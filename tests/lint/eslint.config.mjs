@@ -5,7 +5,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
-  { files: ["actuators/**", "cli/**", "tests/pages/**"], languageOptions: { globals: globals.browser } },
+  { files: ["actuators/**", "cli/**", "core/**", "tests/pages/**"], languageOptions: { globals: globals.browser } },
   {
     // Page scripts share one global scope, which tsc sees whole and ESLint does not.
     files: ["actuators/src/**"],

@@ -128,7 +128,7 @@ impl Filter {
         let Outgoing { method, url, headers, body } = outgoing;
         let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let mut request =
-            capture(method.as_str(), url, pairs, body, author).redacted(|text| self.means.secrets.redact(text));
+            capture(method.as_str(), url, pairs, body, author).redacted(|text| self.means.secrets.stand_in(text));
         // A one-time code is new in each run, and stands for its secret.
         for value in request.fields.iter_mut().filter_map(|field| field.value.as_mut()) {
             let code = value.trim_matches('"').to_owned();

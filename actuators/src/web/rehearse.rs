@@ -100,7 +100,7 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     let _ = session.save_profile().await;
     let refusal = session.filter.take_refusal().or_else(|| session.filter.take_passed().map(passed_instead));
     let only_reads = || {
-        let hint = "Give it `method: POST` or a body. If this server acts on a read, add an `approve` rule for it.";
+        let hint = "End with the step that writes, such as one with `method: POST`. If this server acts on this read, add an `approve` rule for it.";
         matches!(last, Step::Http(_)).then(|| Error::new("no_write", "the last step is a read", hint))
     };
     let Captured { request, capability } = choose(spec, writes, refusal.or_else(only_reads))?;

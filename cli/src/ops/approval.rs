@@ -1,5 +1,6 @@
 //! What approvers ask of a host. They get a text, sign it where their key is, and hand in the signature.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -33,8 +34,11 @@ pub struct ToSign {
 operation!(Statement, "approval.statement", Operators, async |Statement { ids, expires_ms }, call| -> ToSign {
     let ledger = &call.host.ledger;
     let statement = ledger.statement(&ids, Duration::from_millis(expires_ms))?;
-    let mut warnings = Vec::new();
+    let (mut warnings, mut requests) = (Vec::new(), HashMap::new());
     for id in &ids {
+        if let Some(twin) = requests.insert(ledger.effect(id)?.rehearsed.map(|it| it.fingerprint), id) {
+            warnings.push(format!("{id}: Its request equals that of {twin}, and both would leave."));
+        }
         warnings.extend(ledger.warnings(id)?.into_iter().map(|warning| format!("{id}: {warning}")));
     }
     Ok(ToSign { statement, warnings })

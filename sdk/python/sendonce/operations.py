@@ -1,4 +1,5 @@
 """Written by sdk/generate.py. Do not edit."""
+
 # ruff: noqa
 # fmt: off
 from __future__ import annotations
