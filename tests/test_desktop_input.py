@@ -54,6 +54,28 @@ def test_an_opened_app_gets_the_focus_and_none_of_the_secrets(desktop, blank):
     assert (result.ending, path.read_text().strip()) == (CONFIRMED, "fresh") and "PIN" not in environment
 
 
+@cases("runs", in_one_run=1, after_the_run_that_opened_it=2)
+def test_a_dialog_that_a_menu_opened_can_be_read_and_typed_into(desktop, blank, runs):
+    host = blank.init(rules=[ALLOW])
+    desktop.edit("mousepad", "kept")
+    path = host.root / "saved.txt"
+    opening = [{"action": "menu_click", "app": "mousepad", "path": ["File", "Save As..."]}]
+    if runs == 2:
+        assert desktop.run(opening.pop()).ending == CONFIRMED
+        eventually(lambda: desktop.window("Save As"), "the dialog")
+        assert "Save As" in [it["title"] for it in host.ok("tree", "mousepad")["tree"]["children"]]
+    name = {"app": "mousepad", "role": "AXTextField", "title": "Name:"}
+    result = desktop.run(
+        *opening,
+        {"verify": "ax.exists", "element_ref": name, "timeout": 60, "mode": "hard"},
+        {**hotkey("ctrl", "a"), "app": "mousepad"},
+        # The dialog completes a folder's name as it is typed, and can garble a whole path.
+        typing(f"{path.name}\n"),
+        {"verify": "file.contains", "path": str(path), "text": "kept", "timeout": 60},
+    )
+    assert (result.ending, path.read_text().strip()) == (CONFIRMED, "kept")
+
+
 def test_input_never_goes_to_another_app(desktop, blank):
     host, zenity = blank.init(rules=[ALLOW]), desktop.open("zenity", "--entry", "--title", "Who")
     desktop.edit("mousepad")

@@ -77,7 +77,7 @@ pub trait Control: Send {
     fn button(&mut self, button: Button, down: bool) -> Result<()>;
     fn wheel(&mut self, up: bool) -> Result<()>;
     /// Returns once the app has taken in what was sent.
-    fn settle(&mut self) -> Result<()>;
+    fn settle(&mut self, app: &App) -> Result<()>;
 }
 
 /// How long an app may take over one answer.

@@ -234,7 +234,7 @@ impl Control for Hold {
         self.input.pointer_scroll(at, xa11y::ScrollDelta::vertical(if up { -1 } else { 1 })).map_err(failed)
     }
 
-    fn settle(&mut self) -> Result<()> {
+    fn settle(&mut self, _: &App) -> Result<()> {
         std::thread::sleep(Duration::from_millis(50));
         Ok(())
     }

@@ -177,9 +177,12 @@ pub async fn run_procedure(context: &Context, run: &RunOptions) -> Option<Result
         }
     };
     Some(match ran {
-        Ok(Ran { effect: Some(effect), result, .. }) => {
-            let lines = || effect.lines().into_iter().chain(result.map(|result| result.to_string())).collect();
-            Ok(context.output.print_as(&effect, lines).max(exit_code(&effect)))
+        Ok(Ran { effect: Some(mut effect), result, .. }) => {
+            // The effect's own line would clip the result, so it comes last instead, and whole.
+            let recorded = effect.result.take();
+            let lines = effect.lines().into_iter().chain(result.map(|result| result.to_string())).collect();
+            effect.result = recorded;
+            Ok(context.output.print_as(&effect, || lines).max(exit_code(&effect)))
         }
         Ok(ran) => Ok(context.output.print(&ran).max(match ran.outcome {
             Some(Outcome::Confirmed) => 0,

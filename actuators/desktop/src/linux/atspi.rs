@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use sendonce_core::{Error, Result, text};
-use zbus::{Address, DynamicType, Message, OwnedObjectPath, Variant};
+use zbus::{Address, DynamicType, Fd, Message, OwnedObjectPath, Variant};
 
 use super::bus::{Bus, DAEMON, Reply, call};
 use crate::backend::{App, Area, hung, patience};
@@ -121,25 +121,33 @@ impl Atspi {
     pub fn press(&mut self, tree: &Tree, at: usize) -> Result<()> {
         let (app, element) = (&tree.app, &tree.elements[at]);
         let has_an_action = |replies: Vec<Reply>| replies[0].property::<i32>().is_some_and(|count| count > 0);
-        let press = match (
+        let (path, method, index) = match (
             has_an_action(self.ask(app, &[property(app, &element.handle, "Action", "NActions")?])?),
             element.parent,
         ) {
             // A tab or a row is chosen through what holds it.
             (false, Some(parent)) => {
                 let index = self.ask(app, &[on(app, &element.handle, "Accessible.GetIndexInParent", &())?])?[0].value();
-                on(app, &tree.elements[parent].handle, "Selection.SelectChild", &index.unwrap_or(-1i32))?
+                (&tree.elements[parent].handle, "Selection.SelectChild", index.unwrap_or(-1i32))
             }
-            _ => on(app, &element.handle, "Action.DoAction", &0i32)?,
+            _ => (&element.handle, "Action.DoAction", 0),
         };
         // A press that opens a modal dialog is not answered until that closes, and blocks its connection meanwhile.
         // So it has a connection of its own, or a second call whose answer shows that it is under way.
-        let calls = [press, on(app, ROOT, "Accessible.GetRole", &())?];
+        let probe = on(app, ROOT, "Accessible.GetRole", &())?;
         let replies = match self.address(app)? {
             Some(address) => {
-                Bus::direct(&address, patience()).and_then(|mut own| own.ask_until(&calls[..1], 1, patience()))
+                // If that connection closes while the dialog is open, GTK 3 deadlocks at the next key. So the call
+                // carries our end of it as a spare argument, which keeps it open until the app is done with the call.
+                let mut own = Bus::direct(&address, patience()).map_err(|why| failed(app, why))?;
+                // A descriptor that arrives with the end of the handshake is lost, so an answer must come first.
+                if own.ask_one(probe, patience()).map_err(|why| failed(app, why))?.is_silence() {
+                    return Err(hung(&app.name));
+                }
+                let press = on(app, path, method, &(index, Fd::from(own.socket())))?;
+                own.ask_until(&[press], 1, patience())
             }
-            None => self.bus.ask_until(&calls, 1, patience()),
+            None => self.bus.ask_until(&[on(app, path, method, &index)?, probe], 1, patience()),
         };
         match &replies.map_err(|why| failed(app, why))?[..] {
             replies if replies.iter().all(Reply::is_silence) => Err(hung(&app.name)),

@@ -1,11 +1,14 @@
 //! A D-Bus connection that sends many calls in one write, since a tree costs round trips and little else.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::{Duration, Instant};
 
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use zbus::address::transport::{Transport, UnixSocket};
 use zbus::message::{PrimaryHeader, Type as Kind};
 use zbus::{Address, DynamicType, Message};
@@ -39,9 +42,9 @@ impl Bus {
         })?;
         socket.set_write_timeout(Some(patience))?;
         socket.set_read_timeout(Some(patience))?;
-        socket.write_all(b"\0AUTH EXTERNAL\r\nDATA\r\n")?;
+        socket.write_all(b"\0AUTH EXTERNAL\r\nDATA\r\nNEGOTIATE_UNIX_FD\r\n")?;
         let (mut socket, mut answers) = (BufReader::with_capacity(1 << 16, socket), String::new());
-        for _ in 0..2 {
+        for _ in 0..3 {
             socket.by_ref().take(512).read_line(&mut answers)?;
         }
         if !answers.contains("\nOK ") {
@@ -76,7 +79,7 @@ impl Bus {
 
     /// Returns as soon as `enough` replies have come.
     pub fn ask_until(&mut self, calls: &[Message], enough: usize, patience: Duration) -> io::Result<Vec<Reply>> {
-        self.0.get_mut().write_all(&calls.iter().map(|call| call.data().bytes()).collect::<Vec<_>>().concat())?;
+        self.send(calls)?;
         let mut waiting: HashMap<_, _> = calls.iter().map(|call| call.primary_header().serial_num()).zip(0..).collect();
         let (mut replies, mut end) = (calls.iter().map(|_| Reply(None)).collect::<Vec<_>>(), Instant::now() + patience);
         self.0.get_ref().set_read_timeout(Some(patience))?;
@@ -93,6 +96,24 @@ impl Bus {
             }
         }
         Ok(replies)
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
+    }
+
+    fn send(&mut self, calls: &[Message]) -> io::Result<()> {
+        let bytes = calls.iter().map(|call| call.data().bytes()).collect::<Vec<_>>().concat();
+        let files: Vec<_> = calls.iter().flat_map(|call| call.data().fds()).map(AsFd::as_fd).collect();
+        let mut sent = 0;
+        if !files.is_empty() {
+            let rights = SendAncillaryMessage::ScmRights(&files);
+            let mut space = vec![MaybeUninit::uninit(); rights.size()];
+            let mut beside = SendAncillaryBuffer::new(&mut space);
+            beside.push(rights);
+            sent = sendmsg(self.socket(), &[IoSlice::new(&bytes)], &mut beside, SendFlags::NOSIGNAL)?;
+        }
+        self.0.get_mut().write_all(&bytes[sent..])
     }
 
     fn receive(&mut self) -> io::Result<Message> {

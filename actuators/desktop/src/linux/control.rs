@@ -13,14 +13,14 @@ use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
 use x11rb::protocol::xproto::{
     BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ChangeWindowAttributesAux, ClientMessageEvent, ConnectionExt as _,
     CreateWindowAux, EventMask, KEY_PRESS_EVENT, KEY_RELEASE_EVENT, Keycode, Keysym, MOTION_NOTIFY_EVENT, MapState,
-    ModMask, Window, WindowClass,
+    ModMask, WindowClass,
 };
 use x11rb::protocol::xtest::ConnectionExt as _;
 use x11rb::{CURRENT_TIME, NONE};
 
 use super::display::{Display, Fault, attempt};
 use super::keymap::{CAPS_LOCK, Keymap, symbol};
-use crate::backend::{Control, Point, patience};
+use crate::backend::{App, Control, Point, hung, patience};
 use crate::keys::Key;
 
 const SELECTION: &str = "_SENDONCE_CONTROL";
@@ -154,7 +154,7 @@ impl Hold {
 
     /// An app reads the map when it gets to a key, so the map must stay until then.
     fn take_back(&mut self) -> Result<(), Fault> {
-        let settled = if self.lent.is_empty() { Ok(()) } else { self.ping(self.display.key_window()?.0) };
+        let settled = if self.lent.is_empty() { Ok(()) } else { self.ping("the frontmost app") };
         for (code, _) in std::mem::take(&mut self.lent) {
             self.display.x.change_keyboard_mapping(1, code, 2, &[0, 0])?.check()?;
         }
@@ -185,7 +185,8 @@ impl Hold {
     }
 
     /// An app answers a ping in its turn, after the input that came before it.
-    fn ping(&mut self, mut window: Window) -> Result<(), Fault> {
+    fn ping(&mut self, name: &str) -> Result<(), Fault> {
+        let (mut window, _) = self.display.key_window()?;
         let (protocols, ping) = (self.display.atom("WM_PROTOCOLS")?, self.display.atom("_NET_WM_PING")?);
         while !self.display.numbers(window, "WM_PROTOCOLS")?.contains(&ping) {
             match self.display.x.query_tree(window)?.reply() {
@@ -211,7 +212,7 @@ impl Hold {
                 break;
             }
             if Instant::now() > end {
-                return Err(crate::backend::hung("the window").into());
+                return Err(hung(name).into());
             }
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -254,8 +255,8 @@ impl Control for Hold {
         attempt(|| [BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT].into_iter().try_for_each(turn).and_then(|()| self.sync()))
     }
 
-    fn settle(&mut self) -> Result<()> {
-        attempt(|| self.ping(self.display.key_window()?.0))
+    fn settle(&mut self, app: &App) -> Result<()> {
+        attempt(|| self.ping(&app.name))
     }
 }
 

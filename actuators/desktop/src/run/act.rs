@@ -126,7 +126,7 @@ impl Run<'_> {
     fn activate(&mut self, app: &App) -> Result<()> {
         self.poll(ELEMENT_WAIT, |run| run.desk.0.activate(app))?;
         self.poll(ELEMENT_WAIT, |run| run.check_focus(app))?;
-        self.hands()?.settle()
+        self.hands()?.settle(app)
     }
 
     fn withhold_secrets(&self, command: &mut Command) {

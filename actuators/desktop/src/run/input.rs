@@ -36,9 +36,9 @@ impl Run<'_> {
             Action::Click { x, y, button, clicks } => self.click(planned, (x.0, y.0), *button, *clicks),
             Action::MouseDown { x, y, button } | Action::MouseUp { x, y, button } => {
                 let down = matches!(action, Action::MouseDown { .. });
-                self.point(planned, Some((x.0, y.0)))?;
+                let app = self.point(planned, Some((x.0, y.0)))?;
                 self.hands()?.button(button.unwrap_or_default(), down)?;
-                self.hands()?.settle()
+                self.hands()?.settle(&app)
             }
             Action::Scroll { clicks, x, y } => {
                 let app = self.point(planned, x.zip(*y).map(|(x, y)| (x.0, y.0)))?;
@@ -46,7 +46,7 @@ impl Run<'_> {
                     self.check_pointer(&app, None)?;
                     self.hands()?.wheel(clicks.0 > 0)?;
                 }
-                self.hands()?.settle()
+                self.hands()?.settle(&app)
             }
             Action::Drag { start_x, start_y, end_x, end_y, duration_ms, button } => {
                 let ticks = (u128::from(duration_ms.map_or(500, |ms| ms.0)) / DRAG_TICK.as_millis()).max(2) as i64;
@@ -82,11 +82,11 @@ impl Run<'_> {
             self.hands()?.chord(chord)?;
             // These may close the window, and what follows must not go to the one behind it.
             if matches!(chord[..], [Key::Enter | Key::Tab]) {
-                self.hands()?.settle()?;
+                self.hands()?.settle(app)?;
             }
             self.pause(interval)?;
         }
-        self.hands()?.settle()
+        self.hands()?.settle(app)
     }
 
     fn click(
@@ -102,7 +102,7 @@ impl Run<'_> {
             self.hands()?.button(button.unwrap_or_default(), true)?;
             self.hands()?.button(button.unwrap_or_default(), false)?;
         }
-        self.hands()?.settle()
+        self.hands()?.settle(&app)
     }
 
     fn drag(&mut self, planned: &Planned, from: Point, to: Point, ticks: i64, button: Button) -> Result<()> {
@@ -117,7 +117,7 @@ impl Run<'_> {
             self.hands()?.move_to((between(from.0, to.0), between(from.1, to.1)))?;
         }
         self.hands()?.button(button, false)?;
-        self.hands()?.settle()
+        self.hands()?.settle(&app)
     }
 
     /// Begins a step of the pointer, and takes the pointer there.
