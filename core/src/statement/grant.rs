@@ -84,7 +84,7 @@ pub struct Member {
     pub rehearsal: Rehearsal,
 }
 
-/// What is common stands once, with `(see below)` for what differs, and that follows as a table.
+/// What is common stands once, with a column's number for what differs, and that follows as a table.
 pub fn batch(shared: &Shared, members: &[Member], terms: Terms) -> String {
     let purpose =
         |member: &Member| Line { section: "Purpose", label: String::new(), value: quote(&member.rehearsal.purpose) };
