@@ -123,6 +123,7 @@ def python(families: Families) -> str:
         members = (f"    {family}: _{prefix}{camel(family)}" for family in families)
         classes.append("\n".join([f"class {prefix}Operations:", *members]))
     head = f'''"""{NOTICE}"""
+
 # ruff: noqa
 # fmt: off
 from __future__ import annotations
