@@ -38,7 +38,10 @@ impl Session {
             if let (true, Some(login)) = (self.until_shown(way, when).await?, login) {
                 tracing::info!("Logging in");
                 let failed = |error: Error| match error.code.starts_with("target_") {
-                    true => Error::new(LOGIN_FAILED, error.message, "Check the login's steps and secrets.").at("login"),
+                    true => {
+                        let hint = format!("Check the login's steps and secrets. {}", error.hint);
+                        Error::new(LOGIN_FAILED, error.message, hint).at("login")
+                    }
                     false => error.at("login"),
                 };
                 self.until_shown(Way { steps: &login.steps, towards: None, ..way }, None).await.map_err(failed)?;
