@@ -28,6 +28,7 @@ for tool in "$@"; do
     Xvfb) packages+=(xvfb) ;;
     cc) packages+=(build-essential) ;;
     ssh-keygen) packages+=(openssh-client) ;;
+    systemd-analyze) packages+=(systemd) ;;
     venv) packages+=(python3-venv) ;;
     *) packages+=("$tool") ;;
   esac
