@@ -78,6 +78,19 @@ impl EffectId {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A command about this effect, to be pasted. An id that would pass for an option goes last, after `--`.
+    pub fn command(&self, verb: &str, options: &[&str]) -> String {
+        let id = text::shell(&self.0);
+        let (before, after): (&[&str], &[&str]) =
+            if self.0.starts_with('-') { (&[], &["--", &id]) } else { (&[&id], &[]) };
+        [&["sendonce", verb], before, options, after].concat().join(" ")
+    }
+
+    /// The command by which an approver grants it.
+    pub fn approval_command(&self) -> String {
+        self.command("approve", &["--key", "PRIVATE_KEY"])
+    }
 }
 
 impl TryFrom<String> for EffectId {

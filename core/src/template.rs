@@ -67,6 +67,11 @@ impl Template {
         })
     }
 
+    /// The text with a stand-in for each secret, to tell its form or where it leads without reading any.
+    pub fn masked(&self) -> String {
+        self.expand(|_| Ok("secret".into())).unwrap_or_default()
+    }
+
     pub fn expand(&self, mut secret: impl FnMut(&str) -> Result<String>) -> Result<String> {
         let expand = |piece: &Piece| match piece {
             Piece::Text(text) => Ok(text.clone()),

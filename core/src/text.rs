@@ -46,7 +46,12 @@ pub fn word(text: &str) -> Cow<'_, str> {
 
 /// Short enough for a message.
 pub fn clip(text: &str) -> Cow<'_, str> {
-    text.char_indices().nth(120).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
+    clip_to(text, 120).into()
+}
+
+/// The first `most` characters, with an ellipsis if there were more.
+pub fn clip_to(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// A file's text, without its byte order mark.

@@ -11,6 +11,8 @@ pub use resolve::{Candidate, canonical_role, check_target, exactly_one, matching
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::text::clip_to as clip;
+
 /// How many characters of a name or value one line of text shows.
 const SHOWN: usize = 400;
 
@@ -86,12 +88,7 @@ pub fn fold(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The first `most` characters, with an ellipsis if there were more.
-pub fn clip(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
-
 /// A page's text in double quotes, with no line break, control character or bidi mark left in it.
 pub fn quote(text: &str) -> String {
-    format!("\"{}\"", clip(text, SHOWN).escape_debug().to_string().replace("\\'", "'"))
+    format!("\"{}\"", crate::text::clip_to(text, SHOWN).escape_debug().to_string().replace("\\'", "'"))
 }

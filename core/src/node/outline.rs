@@ -29,6 +29,12 @@ pub struct Entry {
     pub node: Node,
 }
 
+impl Entry {
+    pub(crate) fn indent(&self) -> String {
+        " ".repeat(DEEPEST_INDENT.min(self.depth))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OutlinePage {
     /// One node a line. Whatever is in double quotes came from the page.
@@ -44,7 +50,7 @@ pub struct OutlinePage {
 
 /// The first page of the outline, or the one that `continuation` asks for.
 pub fn outline(entries: &[Entry], continuation: Option<&str>) -> Result<OutlinePage> {
-    let line = |Entry { depth, node }: &Entry| format!("{}{node}\n", " ".repeat(DEEPEST_INDENT.min(*depth)));
+    let line = |entry: &Entry| format!("{}{}\n", entry.indent(), entry.node);
     page(&entries.iter().map(line).collect::<Vec<_>>(), continuation)
 }
 

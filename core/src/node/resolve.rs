@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Node, clip, fold, quote};
+use super::{Node, fold, quote};
 use crate::step::Target;
+use crate::text::clip_to;
 use crate::{Error, Result};
 
 /// How a redacted secret starts.
@@ -126,7 +127,7 @@ fn not_found(target: &Target, nodes: &[Node]) -> Error {
 
 /// Neighbouring letters, of which similar names share many.
 fn pairs(text: &str) -> BTreeSet<(char, char)> {
-    let text = clip(text, 80).to_lowercase();
+    let text = clip_to(text, 80).to_lowercase();
     text.chars().zip(text.chars().skip(1)).collect()
 }
 
@@ -140,7 +141,7 @@ fn ambiguous(target: &Target, matches: &[Candidate], ancestors: &[Node]) -> Erro
                 && !ancestors.iter().any(twin)
         };
         let container = one.ancestors.iter().filter_map(|id| ancestors.iter().find(|node| node.id == *id)).find(own);
-        let within = container.map(|node| format!(" within {} {}", node.role, quote(&clip(&node.name, 80))));
+        let within = container.map(|node| format!(" within {} {}", node.role, quote(&clip_to(&node.name, 80))));
         format!("{}{}", one.node, within.unwrap_or_default())
     };
     let listed: Vec<_> = matches.iter().take(LISTED).map(describe).collect();

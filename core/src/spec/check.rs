@@ -13,7 +13,7 @@ const MAX_WAIT_MS: u32 = 600_000;
 const RESERVED_HEADERS: [&str; 9] =
     ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer", "expect", "keep-alive"];
 
-fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
+pub(crate) fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::new("bad_effect", message, hint)) }
 }
 
@@ -104,8 +104,7 @@ impl HttpStep {
             !text.is_empty()
                 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'+-.^_`|~".contains(&byte))
         };
-        let without_secrets = |template: &crate::template::Template| template.expand(|_| Ok("secret".into()));
-        parse_url(&without_secrets(&self.url)?)?;
+        parse_url(&self.url.masked())?;
         let method = self.method();
         let usable = is_token(&method) && method != "CONNECT" && method != "TRACE";
         require(
@@ -124,7 +123,7 @@ impl HttpStep {
             require(is_token(name), format!("{shown} is not a header name"), "Use letters, digits and `-`.")?;
             let reserved = RESERVED_HEADERS.contains(&lower.as_str()) || lower.starts_with("proxy-");
             require(!reserved, format!("a step may not set the header {shown}"), "Remove it: the sender sets it.")?;
-            let one_line = !without_secrets(value)?.contains(|c: char| c.is_ascii_control() && c != '\t');
+            let one_line = !value.masked().contains(|c: char| c.is_ascii_control() && c != '\t');
             require(one_line, format!("the header {shown} has a control character"), "Keep its value on one line.")
         })
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod read;
+mod schema;
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::check_profile_name;
+pub(crate) use self::check::require;
 pub use self::read::{Parameters, parameter_names, read};
+pub use self::schema::schema;
 use crate::Result;
 use crate::capability::Pattern;
 use crate::document::Document;

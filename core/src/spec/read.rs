@@ -20,7 +20,9 @@ const URL_PART: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub fn read<T: DeserializeOwned>(document: &Document, parameters: &Parameters) -> Result<T> {
     let value = Filler(parameters).value(document, Place::Structure)?;
     serde_path_to_error::deserialize(value).map_err(|why| {
-        let error = Error::new("bad_effect", why.inner().to_string(), "docs/effects.md lists every key and step.");
+        // Serde lists every key that it knows, and this one is the host's alone.
+        let message = why.inner().to_string().replace(", `held_by`", "");
+        let error = Error::new("bad_effect", message, "docs/effects.md lists every key and step.");
         if why.path().iter().len() == 0 { error } else { error.at(why.path()) }
     })
 }

@@ -2,11 +2,8 @@
 
 use super::desktop::{Action, DesktopStep, ElementRef, Kind, Text, Verifier};
 use super::{Step, Target};
-use crate::{Error, Result, text};
-
-fn require(holds: bool, message: impl Into<String>, hint: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::new("bad_effect", message, hint)) }
-}
+use crate::spec::require;
+use crate::{Result, text};
 
 impl Step {
     /// Whether it is a desktop step, or its target names an app.

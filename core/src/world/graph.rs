@@ -144,9 +144,9 @@ impl World {
                 here.iter().flat_map(|state| self.edges(state)).partition(|(edge, _)| **edge == wanted);
             if taken.is_empty() {
                 let known: BTreeSet<_> = others.iter().map(|(edge, _)| edge.to_string()).collect();
-                let known: Vec<_> = known.iter().take(LISTED).map(|edge| crate::node::clip(edge, 300)).collect();
+                let known: Vec<_> = known.iter().take(LISTED).map(|edge| text::clip_to(edge, 300)).collect();
                 let known = if known.is_empty() { "nothing".into() } else { known.join(", ") };
-                let wanted = crate::node::clip(&wanted.to_string(), 300);
+                let wanted = text::clip_to(&wanted.to_string(), 300);
                 return Err(not_recorded(format!("step {number}: {wanted} was not recorded; recorded here: {known}")));
             }
             here = taken.into_iter().map(|(_, state)| state).collect();

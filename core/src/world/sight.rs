@@ -9,8 +9,6 @@ use crate::expect::{Condition, Expect, Findings, url_holds};
 use crate::node::{Candidate, Entry, Node, Observation, State, fold, matching};
 use crate::step::Target;
 
-const DEEPEST_INDENT: usize = 24;
-
 /// An observation without what differs between two visits: references and the focus. The default is no page at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sight {
@@ -34,9 +32,9 @@ impl From<Observation> for Sight {
 impl Sight {
     /// The outline, one node a line, with no references.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.entries.iter().map(|Entry { depth, node }| {
-            let line = Node { id: String::new(), ..node.clone() }.to_string();
-            format!("{}{}", " ".repeat(DEEPEST_INDENT.min(*depth)), line.trim_end_matches(" []"))
+        self.entries.iter().map(|entry| {
+            let line = Node { id: String::new(), ..entry.node.clone() }.to_string();
+            format!("{}{}", entry.indent(), line.trim_end_matches(" []"))
         })
     }
 

@@ -78,3 +78,16 @@ proptest! {
         prop_assert_eq!(Template::try_from(stored).unwrap().plain(), Ok(x));
     }
 }
+
+#[test]
+fn an_unknown_key_is_told_only_the_keys_that_a_file_may_have() {
+    let message = read(&format!("{EFFECT}expects: 1"), "a").unwrap_err().message;
+    assert!(message.contains("`expect`") && !message.contains("held_by"), "{message}");
+}
+
+#[test]
+fn a_hint_keeps_an_id_from_passing_for_an_option() {
+    let hint = |id: &str| id.parse::<sendonce_core::id::EffectId>().unwrap().approval_command();
+    assert_eq!(hint("a b"), "sendonce approve 'a b' --key PRIVATE_KEY");
+    assert_eq!(hint("-7"), "sendonce approve --key PRIVATE_KEY -- -7");
+}
