@@ -1,4 +1,4 @@
-"""Writes the SDKs' typed methods and docs/operations.md from `sendonce operations --json`.
+"""Writes the SDKs' typed methods, docs/operations.md and docs/effect.schema.json from what the binary says.
 
 Usage: python3 sdk/generate.py [--check]. SENDONCE names the binary; the default is the debug build.
 """
@@ -192,6 +192,7 @@ def main() -> None:
         ROOT / "sdk/python/sendonce/operations.py": python(families),
         ROOT / "sdk/js/operations.d.ts": typescript(families),
         ROOT / "docs/operations.md": manual(operations),
+        ROOT / "docs/effect.schema.json": subprocess.check_output([binary, "schema"], encoding="utf-8"),
     }
     for path, text in files.items():
         if "--check" not in sys.argv:

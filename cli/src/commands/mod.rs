@@ -5,6 +5,7 @@ mod approve;
 mod call;
 mod context;
 mod demo;
+mod describe;
 mod desktop;
 mod doctor;
 mod each;
@@ -71,6 +72,8 @@ pub enum Command {
     Report(report::Command),
     #[command(flatten)]
     Call(call::Command),
+    #[command(flatten)]
+    Describe(describe::Command),
     /// Keeps logins between runs.
     #[command(subcommand)]
     Profile(profile::Command),
@@ -97,6 +100,7 @@ impl Command {
             Self::Inbox(command) => command.run(context).await,
             Self::Report(command) => command.run(context).await,
             Self::Call(command) => command.run(context).await,
+            Self::Describe(command) => Ok(command.run(context)),
             Self::Profile(command) => command.run(context).await,
             Self::Doctor => Ok(doctor::run(context).await),
             Self::Demo => demo::run(context).await,
