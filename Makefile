@@ -1,8 +1,9 @@
 # make demo   builds sendonce and runs its demo
 # make test   runs every test; PYTEST='-k secret' passes options to pytest
+# make dist   builds the packages into dist/; BINARY= and VERIFIER= name ones that are built already
 # make cross  type-checks the desktop crate for macOS and Windows; `make test` includes it
 # make verifier  builds the offline verifier page, target/verifier.html
-# make generate  rewrites the SDKs' method lists and docs/operations.md from the table of operations
+# make generate  rewrites the SDKs' method lists, docs/operations.md and docs/effect.schema.json from the binary
 # make lint   checks formatting, lints and types
 #
 # Tools go under target/. System packages are installed when you are root, and named when you are not.
@@ -12,7 +13,12 @@ NODE := target/lint
 GITEA ?= $(CURDIR)/target/gitea/bin/gitea
 CROSS := $(CURDIR)/target/cross
 PROFILE := release
+PACKAGE := target/package
+BINARY := $(PACKAGE)/release/sendonce
+VERIFIER := $(PACKAGE)/verifier.html
 NEED := tests/need.sh
+# Or cargo would look for a job server that `make --jobs` does not hand it.
+unexport MAKEFLAGS MFLAGS
 
 # The project's own files of one kind, whether or not they are committed yet.
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
@@ -20,7 +26,11 @@ PYTHON_SOURCE = $(call files,'*.py' ':!tests/' ':!*/tests/*')
 JAVASCRIPT = $(call files,'*.js' '*.mjs')
 JAVASCRIPT_SOURCE = $(call files,'*.js' '*.mjs' ':!tests/' ':!*/tests/*')
 
-.PHONY: cross demo generate lint test verifier
+# No path of this machine gets into a release. Of two prefixes that match, the later one wins.
+PREFIXES = $(CURDIR)=/sendonce $(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo $(shell rustc --print sysroot)=/rust
+REPRODUCIBLY = CARGO_INCREMENTAL=0 RUSTFLAGS='$(PREFIXES:%=--remap-path-prefix=%)' CFLAGS='$(PREFIXES:%=-ffile-prefix-map=%)'
+
+.PHONY: build cross demo dist generate lint system test tools verifier $(PACKAGE)/release/sendonce $(PACKAGE)/verifier.html
 
 demo:
 	@$(NEED) cargo cc
@@ -28,26 +38,46 @@ demo:
 	cargo run --release --locked --bin sendonce -- demo
 
 test: PROFILE = dev
-test: cross verifier $(VENV)/ready $(GITEA) target/servers/ready
-	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node curl
-	@$(NEED) Xvfb Xephyr at-spi mousepad featherpad zenity openbox xdotool xinput sqlite3
-	cargo build --workspace --locked
+test: system tools build cross verifier
 	cargo test --workspace --locked
 	SENDONCE=target/debug/sendonce $(VENV)/bin/python sdk/generate.py --check
 	GITEA=$(GITEA) $(VENV)/bin/pytest tests $(PYTEST)
 
-# CARGO_FEATURE_PURE keeps blake3 from asking for those platforms' C compilers.
+system:
+	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node npm curl venv systemd-analyze
+	@$(NEED) Xvfb Xephyr at-spi mousepad featherpad zenity openbox xdotool xinput sqlite3
+
+tools: $(VENV)/ready $(GITEA) target/servers/ready
+
+# With the tests, or `cargo test` would compile most crates again for one feature that proptest turns on.
+build:
+	@$(NEED) cargo cc
+	cargo build --workspace --all-targets --locked
+
+dist: $(BINARY) $(VERIFIER) $(PACKAGE)/venv/ready
+	@$(NEED) cargo cc npm
+	rm -rf dist
+	$(PACKAGE)/venv/bin/python cli/package/build.py --binary $(BINARY) --verifier $(VERIFIER) --out dist
+
+$(PACKAGE)/release/sendonce:
+	@$(NEED) cargo cc
+	$(REPRODUCIBLY) cargo build --release --locked --package sendonce --target-dir $(PACKAGE)
+
+$(PACKAGE)/verifier.html: $(CROSS)/bin/cargo
+	@$(NEED) cc
+	PATH=$(CROSS)/bin:$$PATH $(REPRODUCIBLY) core/verifier/build.sh $@ release
+
+# CARGO_FEATURE_PURE keeps blake3 from asking for those platforms' C compilers. The verifier's folder shares the macros.
 cross: $(CROSS)/bin/cargo
 	@$(NEED) cc
 	PATH=$(CROSS)/bin:$$PATH CARGO_FEATURE_PURE=1 $< check --locked --package sendonce-desktop \
-	  --target-dir $(CROSS)/build --target aarch64-apple-darwin --target x86_64-pc-windows-msvc
+	  --target-dir target/wasm --target aarch64-apple-darwin --target x86_64-pc-windows-msvc
 
 verifier: $(CROSS)/bin/cargo
 	@$(NEED) cc
 	PATH=$(CROSS)/bin:$$PATH core/verifier/build.sh target/verifier.html $(PROFILE)
 
-generate:
-	cargo build --workspace --locked
+generate: build
 	SENDONCE=target/debug/sendonce python3 sdk/generate.py
 
 # A toolchain with the standard libraries of other targets, which the one on PATH may lack.
@@ -69,10 +99,13 @@ lint: $(VENV)/ready $(NODE)/ready
 	  --target es2024 --module preserve \
 	  --typeRoots $(NODE)/node_modules/@types --types node $(JAVASCRIPT_SOURCE))
 
+$(VENV)/ready: REQUIREMENTS = tests/requirements.txt
 $(VENV)/ready: tests/requirements.txt
+$(PACKAGE)/venv/ready: REQUIREMENTS = cli/package/requirements.txt
+$(VENV)/ready $(PACKAGE)/venv/ready: cli/package/requirements.txt
 	@$(NEED) venv
-	python3 -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $(REQUIREMENTS)
 	touch $@
 
 $(NODE)/ready: tests/lint/package.json tests/lint/eslint.config.mjs
@@ -89,6 +122,7 @@ target/servers/ready: tests/servers/package.json
 	npm install --prefix $(@D) --no-audit --no-fund --ignore-scripts
 	touch $@
 
-$(CURDIR)/target/gitea/bin/gitea:
+# After the toolchain, since the two would share micromamba's cache.
+$(CURDIR)/target/gitea/bin/gitea: | $(CROSS)/bin/cargo
 	@$(NEED) micromamba
 	micromamba create --yes --quiet --prefix $(CURDIR)/target/gitea --override-channels --channel conda-forge gitea=1.25.5
