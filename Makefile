@@ -1,6 +1,7 @@
 # make demo   builds sendonce and runs its demo
 # make test   runs every test; PYTEST='-k secret' passes options to pytest
-# make dist   builds the packages into dist/; BINARY= and VERIFIER= name ones that are built already
+# make dist   builds the packages into dist/; for a quick trial after `make test`, add
+#             BINARY=target/debug/sendonce VERIFIER=target/verifier.html PACKING=--no-compress
 # make cross  type-checks the desktop crate for macOS and Windows; `make test` includes it
 # make verifier  builds the offline verifier page, target/verifier.html
 # make generate  rewrites the SDKs' method lists, docs/operations.md and docs/effect.schema.json from the binary
@@ -57,7 +58,7 @@ build:
 dist: $(BINARY) $(VERIFIER) $(PACKAGE)/venv/ready
 	@$(NEED) cargo cc npm
 	rm -rf dist
-	$(PACKAGE)/venv/bin/python cli/package/build.py --binary $(BINARY) --verifier $(VERIFIER) --out dist
+	$(PACKAGE)/venv/bin/python cli/package/build.py --binary $(BINARY) --verifier $(VERIFIER) --out dist $(PACKING)
 
 $(PACKAGE)/release/sendonce:
 	@$(NEED) cargo cc
