@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ._binary import bundled
 from ._connection import PATIENCE, Connection, Request
 from ._values import ConnectionLost, Error, no_host
 from .operations import Operations
@@ -76,7 +77,8 @@ def start(
 ) -> Host:
     """Starts a host on a ledger's folder. `args` are more options of `serve`, and `env` adds to its environment."""
     environment = {**os.environ, **(env or {})}
-    command: list[Path] = [binary or environment.get("SENDONCE") or "sendonce", "serve", "--stdio", "--json", *args]
+    program = binary or environment.get("SENDONCE") or bundled() or "sendonce"
+    command: list[Path] = [program, "serve", "--stdio", "--json", *args]
     if dir is not None:
         command.append(f"--dir={os.fspath(dir)}")
         environment.pop("SENDONCE_SOCKET", None)
