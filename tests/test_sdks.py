@@ -125,6 +125,7 @@ def run_case(host, name, payment, hold=None):
 
 
 def test_javascript_sends_numbers_as_written(allowing, shop):
+    shop.answer_payments(data({"id": 2**53 + 1, "text": '\\":9007199254740993', "safe": [2**53 - 1, 0.5]}))
     run_case(allowing, "exact", shop.by_http())
     assert shop.writes[0].body.startswith(b'{"amount":120.00,"ref":9007199254740993,')
 

@@ -1,6 +1,6 @@
 // Overlapping JSON-RPC requests on one pair of streams.
 
-import { SendonceError, encode, lost, noHost } from "./values.js";
+import { SendonceError, decode, encode, lost, noHost } from "./values.js";
 
 /** The host's limit. Its refusal of a longer line cannot say which request that was. */
 const MAX_MESSAGE = 160 << 20;
@@ -78,7 +78,7 @@ export class Connection {
         const lines = chunk.split("\n");
         lines[0] = start + lines[0];
         start = lines.pop();
-        for (const line of lines) this.#handOut(JSON.parse(line));
+        for (const line of lines) this.#handOut(decode(line));
       }
     } catch {
       // However it broke, the open requests learn below that no answer will come.

@@ -54,6 +54,11 @@ export function exact(text) {
 function plain(key, value) {
   const given = this[key];
   if (given instanceof Uint8Array) return Buffer.from(given).toString("base64");
+  // `JSON.stringify` would send these as `{}`.
+  const kind = Object.prototype.toString.call(value).slice(8, -1);
+  if (/^(Map|Set|ArrayBuffer|Blob|File|FormData|Headers|URLSearchParams|Promise)$/.test(kind)) {
+    throw new TypeError(`${key} is a ${kind}, which has no JSON form`);
+  }
   if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${value} has no JSON form`);
   return typeof value === "bigint" ? MARK + value : value;
 }
@@ -65,6 +70,18 @@ export function encode(message) {
   } catch (why) {
     throw badParams(String(why));
   }
+}
+
+const LONG_NUMBER = /[:,[]\s*-?\d{16}/;
+const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/**
+ * An integer that a `number` would round, such as a server's 64-bit id, comes as its digits in a string.
+ * @param {string} line
+ */
+export function decode(line) {
+  const keep = (/** @type {string} */ token) => (/^-?\d+$/.test(token) && !Number.isSafeInteger(+token) ? `"${token}"` : token);
+  return JSON.parse(LONG_NUMBER.test(line) ? line.replace(TOKEN, keep) : line);
 }
 
 /** @param {{base64: string, sha256: string}} attachment */

@@ -12,7 +12,9 @@ const held = () => once(process.stdin, "data");
 const cases = {
   async exact(host) {
     effect.steps[0].json = { amount: exact("120.00"), ref: 9007199254740993n, note: "a\u2028b" };
-    assert.equal((await host.effect.run({ effect })).outcome, "confirmed");
+    const { outcome, response } = await host.effect.run({ effect });
+    assert.equal(outcome, "confirmed");
+    assert.deepEqual(response.json, { id: "9007199254740993", text: '\\":9007199254740993', safe: [2 ** 53 - 1, 0.5] });
     const other = await connect();
     assert.equal((await other.effect.show({ id: effect.id })).state, "sealed");
     await other.close();
@@ -22,6 +24,7 @@ const cases = {
     await assert.rejects(host.effect.show({ id: "none" }), { name: "SendonceError", code: "unknown_effect" });
     await assert.rejects(host.later.operation(), { code: "bad_method", message: /later\.operation/ });
     await assert.rejects(host.effect.list({ limit: NaN }), { code: "bad_params" });
+    await assert.rejects(host.effect.run({ effect: { json: new Map([["a", 1]]) } }), { message: /is a Map/ });
     await assert.rejects(start(`${dir}/none`), { code: "no_ledger" });
     await assert.rejects(start(dir, { binary: `${dir}/none` }), { code: "no_binary" });
     await assert.rejects(connect(`${dir}/none`), { code: "no_host", maybeDelivered: false });
