@@ -1,12 +1,12 @@
 //! Finds CPython, behind any shim or virtual environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use sendonce_core::{Error, Result, text};
-use serde::Deserialize;
 use tokio::process::Command;
 
 const OLDEST: (u32, u32) = (3, 10);
@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// What version managers choose by. Nothing else is passed on, as it could be a secret.
 const INHERITED: &[&str] = &["PATH", "HOME", "PYENV_ROOT", "PYENV_VERSION", "ASDF_DATA_DIR", "ASDF_PYTHON_VERSION"];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Interpreter {
     pub program: PathBuf,
     pub version: (u32, u32),
@@ -43,11 +43,19 @@ impl Interpreter {
             .output();
         let answer = tokio::time::timeout(PATIENCE, asked).await.map_err(|_| unfit("it does not answer".into()))?;
         let answer = answer.map_err(|why| unfit(why.to_string()))?;
-        let said = String::from_utf8_lossy(&answer.stdout);
-        let found: Self = serde_json::from_str(said.lines().last().unwrap_or_default()).map_err(|_| {
+        let found = Self::parse(&answer.stdout).ok_or_else(|| {
             unfit(format!("it answered {}", text::quote(&text::clip(&String::from_utf8_lossy(&answer.stderr)))))
         })?;
         let (major, minor) = found.version;
         if found.version < OLDEST { Err(unfit(format!("it is version {major}.{minor}"))) } else { Ok(found) }
+    }
+
+    /// What `locate.py` prints.
+    fn parse(said: &[u8]) -> Option<Self> {
+        let fields: Vec<_> = said.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
+        let [_, major, minor, readable @ .., _] = &fields[..] else { return None };
+        let number = |field: &OsStr| field.to_str()?.parse().ok();
+        let readable: Vec<_> = readable.iter().map(PathBuf::from).collect();
+        Some(Self { program: readable.first()?.clone(), version: (number(major)?, number(minor)?), readable })
     }
 }

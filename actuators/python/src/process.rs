@@ -24,8 +24,9 @@ use crate::channel::{Channel, Request};
 use crate::jail::{Jail, Jailed};
 
 /// Each comes after those that it imports.
-const MODULES: [(&str, &str); 4] = [
+const MODULES: [(&str, &str); 5] = [
     ("sendonce_cell", include_str!("guest/sendonce_cell.py")),
+    ("sendonce_modules", include_str!("guest/sendonce_modules.py")),
     ("sendonce_values", include_str!("guest/sendonce_values.py")),
     ("sendonce_image", include_str!("guest/sendonce_image.py")),
     ("sendonce_worker", include_str!("guest/sendonce_worker.py")),

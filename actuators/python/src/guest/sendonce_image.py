@@ -1,10 +1,12 @@
 """Saves the machine's variables as one stream, and loads them in another process.
 
-An image is a heading, then a pickle for each variable. These share one memo, so two names for one object stay one
-object. The host asks for it in a throwaway fork, so nothing that happens here touches the live state.
+An image is a heading, then a pickle for each variable and each setting of a module. These share one memo, so two names
+for one object stay one object. The host asks for it in a throwaway fork, so nothing here touches the live state.
 """
 
 import contextlib
+import functools
+import gc
 import importlib
 import io
 import operator
@@ -13,27 +15,25 @@ import sys
 from typing import IO, Any
 
 import sendonce_cell
+import sendonce_modules
 import sendonce_values
 
-# What a module keeps for itself is lost, except for these: the module, its getter and its setter.
-MODULE_STATE = [
-    ("random", "getstate", "setstate"),
-    ("numpy.random", "get_state", "set_state"),
-    ("decimal", "getcontext", "setcontext"),
-]
 IMPLIED = {"__name__", "__doc__", "__package__", "__loader__", "__spec__", "__builtins__", "__warningregistry__"}
 
 unsaved: dict[str, str] = {}
+# Pickling changes some modules, so a second try must not look again.
+module_changes = functools.cache(sendonce_modules.changes)
 
 
 def save(out: IO[bytes]) -> dict[str, Any]:
     """If the answer is not `whole`, the stream is useless, and another call leaves out what spoiled it."""
-    scope = sendonce_cell.scope()
-    values = {name: value for name, value in scope.items() if name not in IMPLIED and name not in unsaved}
+    gc.disable()
+    scope, changed = sendonce_cell.scope(), module_changes()
+    variables = {name: value for name, value in scope.items() if name not in IMPLIED and name not in unsaved}
+    values = variables | settings()
     # A change renumbers the memo of all that follows, so the large values come first.
     names = sorted(values, key=lambda name: -magnitude(values[name]))
-    states = [(name, setter, getattr(sys.modules[name], getter)()) for name, getter, setter in loaded_state()]
-    pickle.dump((states, list(values)), out, 5)
+    pickle.dump(([], list(values)), out, 5)
     pickler = sendonce_values.Pickler(out)
     for place, name in enumerate(names):
         try:
@@ -49,11 +49,17 @@ def save(out: IO[bytes]) -> dict[str, Any]:
                 except Exception as later_error:
                     unsaved[later] = reason(later_error)
             return {"whole": False, "names": [], "unsaved": {}}
-    return {"whole": True, "names": [str(name) for name in values], "unsaved": {**views(values), **unsaved}}
+    return {"whole": True, "names": [str(name) for name in variables], "unsaved": changed | views(variables) | unsaved}
 
 
-def loaded_state() -> list[tuple[str, str, str]]:
-    return [entry for entry in MODULE_STATE if entry[0] in sys.modules]
+def settings() -> dict[str, Any]:
+    found = {}
+    for key in sendonce_modules.in_use():
+        try:
+            found[key] = sendonce_modules.get(key)
+        except Exception as error:
+            unsaved[key] = reason(error)
+    return {key: value for key, value in found.items() if key not in unsaved}
 
 
 def magnitude(value: object) -> int:
@@ -101,13 +107,19 @@ def reason(error: BaseException) -> str:
 def load(source: IO[bytes]) -> str | None:
     """Returns what went wrong, if anything did."""
     scope, unpickler = sendonce_cell.scope(), Stranger(source)
+    # The collector would walk the new objects again and again, and find none to free.
+    gc.disable()
     try:
         states, order = pickle.load(source)
         for _ in order:
             name, scope[name] = unpickler.load()
         scope.update({name: scope.pop(name) for name in order})
+        sendonce_modules.restore({key: scope.pop(key) for key in order if key in sendonce_modules.SETTINGS})
+        # An older image has its settings in the heading.
         for module, setter, state in states:
             getattr(importlib.import_module(module), setter)(state)
     except Exception as error:
         return reason(error)
+    finally:
+        gc.enable()
     return None

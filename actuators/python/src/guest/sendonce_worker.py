@@ -5,7 +5,6 @@ A checkpoint is a fork that is never asked to run anything, only to fork again.
 
 import contextlib
 import fcntl
-import json
 import os
 import random
 import select
@@ -15,10 +14,12 @@ import stat
 import sys
 import types
 import warnings
+from json import dumps, loads  # The code may patch the module.
 from typing import Any
 
 import sendonce_cell
 import sendonce_image
+import sendonce_modules
 
 # Users' descriptors are below this, and the channel is above, out of the way of code that closes them all.
 CHANNEL = 1000
@@ -47,14 +48,14 @@ class Worker:
 
     def answer(self, **fields: object) -> None:
         # A lone surrogate is no text to the host.
-        data = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+        data = dumps(fields, ensure_ascii=False).encode(errors="replace")
         self.channel.sendall(len(data).to_bytes(4, "big") + data)
 
     def step(self) -> None:
         mark, given, _, _ = socket.recv_fds(self.channel, 1, 1)
         if not mark:
             os._exit(0)
-        request = json.loads(self.receive(int.from_bytes(self.receive(4), "big")))
+        request = loads(self.receive(int.from_bytes(self.receive(4), "big")))
         match request.pop("do"):
             case "run":
                 self.run(**request)
@@ -133,6 +134,7 @@ def serve() -> None:
     main.__builtins__ = sys.modules["builtins"]
     sys.modules["__main__"] = main
     sendonce_cell.prepare()
+    sendonce_modules.prepare()
     worker.answer(pid=os.getpid())
     try:
         while True:
