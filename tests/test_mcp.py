@@ -13,10 +13,10 @@ from support.messages import Hold, data
 from support.steps import effect, http
 
 
-def bare(host):
+def bare(host, version="2025-06-18"):
     """A session with no client library in the way."""
     client = rpc.stdio(host, command=("mcp",))
-    client("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "test", "version": "1"})
+    client("initialize", protocolVersion=version, capabilities={}, clientInfo={"name": "test", "version": "1"})
     client.write(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
     return client
 
@@ -31,6 +31,24 @@ def test_the_tools_are_few_small_and_plain(host):
         assert re.fullmatch(r"[a-z_]{1,20}", tool["name"]) and tool["description"]
         assert tool["inputSchema"]["type"] == "object" and tool["inputSchema"]["properties"]
     assert "fill(target,value)" in text
+    harmless = [tool["name"] for tool in listing["tools"] if tool.get("annotations") == {"readOnlyHint": True}]
+    assert harmless == ["surface_observe", "effect_show", "describe"]
+
+
+def test_a_batch_gets_one_array_even_if_a_request_in_it_is_cancelled(host, shop):
+    waits = {"name": "effect_run", "arguments": {"effect": shop.by_http(), "wait_ms": 3_600_000}}
+    batch = [
+        {"id": "ping", "method": "ping"},
+        {"id": "waits", "method": "tools/call", "params": waits},
+        {"id": "cursor", "method": "tools/list", "params": {"cursor": "made up"}},
+        {"method": "notifications/cancelled", "params": ["a notification gets no answer, however wrong"]},
+    ]
+    with bare(host, "2025-03-26") as client:
+        client.write(json.dumps([{"jsonrpc": "2.0", **message} for message in batch]).encode() + b"\n")
+        host.wait_for_state("pay-1", "waiting_approval")
+        client.write(b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"waits"}}\n')
+        codes = {it["id"]: it.get("error", {}).get("code") for it in client.answer(rpc.BATCH)}
+    assert codes == {"ping": None, "cursor": -32602}
 
 
 def test_every_operation_for_agents_can_be_found_and_no_other(host):

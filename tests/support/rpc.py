@@ -14,6 +14,13 @@ from .host import Command, Host
 from .steps import Json
 from .waiting import PATIENCE, eventually
 
+BATCH = object()
+"""Stands for the id of an answer that is an array."""
+
+
+def _id_of(answer: Json | list[Json]) -> object:
+    return BATCH if isinstance(answer, list) else answer["id"]
+
 
 class Rpc:
     """`rpc("effect.show", id="pay-1")` gives the result, and `rpc.error(…)` the error."""
@@ -54,7 +61,7 @@ class Rpc:
         return answer["result"]
 
     def answer(self, request: object) -> Json:
-        while not (found := [answer for answer in self._early if answer["id"] == request]):
+        while not (found := [answer for answer in self._early if _id_of(answer) == request]):
             line = self._lines.get(timeout=PATIENCE)
             assert line, "the host closed the connection"
             self._early.append(json.loads(line))

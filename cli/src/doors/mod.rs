@@ -1,5 +1,6 @@
 //! The ways in to a long-running host.
 
+pub mod batch;
 pub mod lines;
 pub mod mcp;
 pub mod remote;

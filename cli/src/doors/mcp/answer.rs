@@ -24,6 +24,10 @@ pub fn error(mut error: Error) -> CallToolResult {
 /// The JSON is edited as text, so that its numbers stay as a server wrote them.
 pub fn result(method: &str, answer: &RawValue) -> CallToolResult {
     let (mut json, mut blocks) = (answer.get().to_owned(), Vec::new());
+    // Most answers need none of this, and parsing a long one would double its cost.
+    if method != "surface.observe" && !json.contains("\"base64\"") && !json.contains("\"waiting_approval\"") {
+        return text(json);
+    }
     let parsed: Value = serde_json::from_str(&json).unwrap_or_default();
     if let ("surface.observe", outline @ Value::String(plain)) = (method, &parsed["text"]) {
         json = json.replacen(&format!("\"text\":{outline}"), "\"text\":\"(below)\"", 1);

@@ -57,9 +57,12 @@ impl ServerHandler for Server {
 
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        if page.and_then(|page| page.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("all tools are on the first page, so no cursor is valid", None));
+        }
         // A host that cannot be reached yet still has the built-in tools, and calling one says what is wrong.
         let exports = apps::tools(&self.0).await.unwrap_or_default();
         Ok(ListToolsResult::with_all_items(TOOLS.iter().chain(&exports).map(|tool| tool.definition.clone()).collect()))

@@ -27,6 +27,9 @@ const COMMON: [&str; 9] = [
     "machine.run",
 ];
 
+/// Without a word to the contrary, a client must take a tool for destructive, and ask its user at each call.
+const READ_ONLY: [&str; 3] = ["surface.observe", "effect.show", "describe"];
+
 const GRAMMAR: &str = "A target matches exactly one element, by any of: ref (from surface_observe), role, name, \
     name_contains, value, css, within (a target). `expect` is {all or any: [ITEM], within_ms?}; an item is \
     {appears: target}, {disappears: target}, {state: {target, value?, checked?}}, {url: glob} or {response: {status?, body_contains?}}. For a password or \
@@ -77,7 +80,8 @@ impl Tool {
         arguments: rmcp::model::JsonObject,
         work: impl Fn(&RawValue) -> Result<Work> + Send + Sync + 'static,
     ) -> Self {
-        let definition = rmcp::model::Tool::new(tool_name(name), about, arguments);
+        let mut definition = rmcp::model::Tool::new(tool_name(name), about, arguments);
+        definition.annotations = READ_ONLY.contains(&name).then(|| rmcp::model::ToolAnnotations::new().read_only(true));
         Self { definition, work: Box::new(work), present: super::answer::result }
     }
 
