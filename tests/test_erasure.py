@@ -34,6 +34,7 @@ def test_erased_content_is_in_no_file_and_the_pack_still_verifies(host, shop, wa
     erased = erase(host)
 
     assert (erased.ending, erased["receipt"], erased["erased"]) == (CONFIRMED, receipt, True)
+    assert "does not reach" in erased.err and "checkpoints" in erased.err
     pack = host.pack()
     assert all(gone not in host.stored() + pack.read_bytes() for gone in (PRIVATE.encode(), b"\x89PNG"))
     report = verify(host, pack, "--require", "confirmed")

@@ -94,6 +94,29 @@ def test_a_handoff_carries_no_grant_or_secret_and_no_second_send(blank, second, 
     assert len(shop.writes) == 1
 
 
+def test_an_effect_that_waits_at_a_handoff_can_be_sent_from_one_ledger_only(host, second, shop):
+    payment = shop.by_http(compute={"code": "total", "value": "120", "checkpoint": saved(host, "total = 120")})
+    host.rehearsed(payment)
+    statement = host.statement()
+    first_pack = host.file(exported(host).read_bytes(), "first.pack")
+    assert host.ok("list", "--state", "waiting_approval")["effects"] == []
+    assert host.approve_signed("pay-1", statement).code == 0
+    for command in ["commit", "pay-1"], ["run", payment]:
+        assert host(*command).error["code"] == "handed_off"
+
+    second.ok("session", "import", first_pack, "--trust", host.trust())
+    second.rehearsed(payment)
+    assert hand_off(second, host).code == 0
+    second.ok("session", "import", first_pack, "--trust", host.trust())
+    assert second("run", payment).error["code"] == "handed_off"
+    assert shop.writes == []
+
+    assert host("run", payment).ending == CONFIRMED
+    assert hand_off(host, second).code == 0
+    assert second("run", payment).error["code"] == "taken_elsewhere"
+    assert len(shop.writes) == 1 and host.audited()["pay-1"] == "confirmed"
+
+
 def test_a_session_goes_there_and_back_and_a_diverged_one_is_refused(host, second):
     saved(host, "trail = ['first']")
     imported = hand_off(host, second)

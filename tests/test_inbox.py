@@ -1,6 +1,7 @@
 """The inbox's server: what it takes from a passkey, whom it answers, and whom it tells."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -161,3 +162,17 @@ def test_a_command_gets_an_agents_words_only_as_data_and_no_secret(blank, shop):
     assert json.loads((host.root / "notice").read_text())["effects"] == [{"id": "pay-1", "purpose": purpose}]
     assert "correct-horse" not in (host.root / "env").read_text()
     assert not (host.root / "ran").exists()
+
+
+def test_equal_requests_in_one_review_are_pointed_out(host, shop, inbox):
+    _, token = enrolled(inbox)
+    ids = [host.rehearsed(shop.by_http(id=name))["id"] for name in ("pay-1", "pay-2")]
+
+    [warning] = inbox.call("review", {"ids": ids, "expires_ms": 60_000}, token)["warnings"]
+
+    assert warning.startswith("pay-2: ") and "equals that of pay-1" in warning
+
+
+def test_a_sign_in_challenge_outlasts_the_longest_recommended_ceremony(inbox):
+    asked = time.time()
+    assert int(inbox.call("challenge").split()[0]) / 1000 >= asked + 599

@@ -71,3 +71,13 @@ def test_a_file_that_is_no_key_is_refused_by_name(blank, content):
 
 def test_the_hosts_own_key_is_readable_by_its_owner_alone(host):
     assert (host.dir / "host.key").stat().st_mode & 0o077 == 0
+
+
+@cases("passphrase", plain="", locked="open sesame")
+def test_a_key_that_is_no_approvers_is_refused_before_any_statement_is_shown(host, shop, passphrase):
+    host.rehearsed(shop.by_http())
+    key = new_key(host.root / "stranger", passphrase=passphrase)
+
+    for command in ["approve", "pay-1"], ["deny", "pay-1", "--reason", "no"]:
+        result = host(*command, "--key", key)
+        assert (result.error["code"], result.err) == ("not_an_approver", "")

@@ -192,3 +192,9 @@ def test_no_python_outlives_a_killed_host(machine):
             return True
 
     eventually(lambda: all(map(is_gone, pythons)), "every Python to end")
+
+
+def test_the_command_line_takes_parameters_too_long_for_an_argument(host):
+    host.env["SENDONCE_PYTHON"] = sys.executable
+    with host.file({"code": f"len('{'x' * 300_000}')"}).open() as params:
+        assert host.spawn("call", "machine.run", "-", stdin=params.fileno()).finish()["value"] == "300000"

@@ -180,3 +180,18 @@ def test_rows_with_one_profile_share_the_cache_and_nothing_else(host, shop):
     assert [write.form for write in shop.writes] == [{"found": "", "amount": f"{number}.50"} for number in range(6)]
     assert len(shop.requests_to("/hoarder.js")) < len(shop.requests_to("/hoarder.html")) == 12
     assert shop.requests_to("/.sendonce-blank") == []
+
+
+def test_ids_that_a_spreadsheet_has_rewritten_are_not_sent_again(allowing, shop, payments):
+    def run(*numbers):
+        rows = "number,amount\n" + "".join(f"{number},1.50\n" for number in numbers)
+        return allowing("run", payments, "--each", allowing.file(rows, "rows.csv"))
+
+    assert run("007", "120000000000001").code == 0
+    for rewritten, named in ("7", "pay-007"), ("1.2E+14", "rounded"):
+        refused = run("8", rewritten)
+        assert refused.code == BAD_INPUT and named in refused.advice and "line 3" in refused.advice
+    assert len(shop.writes) == 2
+
+    allowing.ok("prepare", payments, "--param", "number=7", "--param", "amount=1.50")
+    assert (run("7").code, len(shop.writes)) == (0, 3)

@@ -47,6 +47,53 @@ array = numpy.arange(4); view = array[:2]
         assert machine("shared is also_shared, view.tolist(), 'numbers' in globals()") == "(True, [0, 1], False)"
 
 
+def test_the_settings_of_modules_are_kept(host):
+    change = """
+import csv, numpy, os, pandas, sys
+pandas.set_option('display.max_rows', 3, 'display.float_format', lambda n: f'{n:.1f} EUR')
+numpy.set_printoptions(precision=2, formatter={'int': lambda n: f'#{n}'}); numpy.seterr(divide='raise')
+os.environ['REGION'] = 'north'; sys.setrecursionlimit(1234); csv.field_size_limit(99)
+"""
+    look = (
+        "pandas.Series([0.25] * 9), numpy.array([1 / 3]), numpy.array([1]), numpy.geterr(), "
+        "os.environ['REGION'], sys.getrecursionlimit(), csv.field_size_limit()"
+    )
+    with running(host) as machine:
+        machine(change)
+        before = machine(look)
+        created = machine.call("session.create", name="work")
+        assert (created["unsaved"], created["variables"]) == ({}, ["csv", "numpy", "os", "pandas", "sys"])
+        machine.call("session.open", name="work")
+        assert machine(look) == before and "0.2 EUR" in before
+
+
+def test_other_changes_inside_modules_are_listed(host):
+    venv.create(host.root / "bare", symlinks=True)
+    packages = next(host.root.glob("bare/lib/*/site-packages"))
+    (packages / "rates.py").write_text("_vat, TABLE = 19, {}\ndef set_vat(to):\n    global _vat\n    _vat = to")
+    host.env["SENDONCE_PYTHON"] = str(host.root / "bare/bin/python")
+    with running(host) as machine:
+        machine("import json, logging; from rates import TABLE, set_vat")
+        assert machine.call("session.create", name="work")["unsaved"] == {}
+        machine("TABLE['CH'] = 8")
+        assert list(machine.call("session.checkpoint", name="work")["unsaved"]) == ["rates.TABLE"]
+        machine.call("session.open", name="work")
+        machine("set_vat(7); json.dumps = repr; logging.root.setLevel(5)")
+        unsaved = machine.call("session.checkpoint", name="work")["unsaved"]
+        assert list(unsaved) == ["json.dumps", "logging.root", "rates._vat"]
+
+
+def test_one_sessions_state_is_not_saved_into_another(host):
+    with running(host) as machine:
+        for name in "north", "south":
+            machine(f"owner = '{name}'")
+            machine.call("session.create", name=name)
+        machine.call("session.open", name="north")
+        assert machine.call.error("session.checkpoint", name="south")["code"] == "session_not_open"
+        machine.call("session.open", name="south")
+        assert machine("owner") == "'south'"
+
+
 def test_a_stale_writer_is_told_and_revisions_never_change(host):
     with running(host) as one, running(host) as other:
         one("x = 1")

@@ -393,6 +393,28 @@ def test_a_large_page_comes_in_small_answers_that_go_stale(agent, shop):
     assert stale["code"] == "stale_continuation"
 
 
+def test_a_page_that_keeps_changing_is_read_to_its_end_until_its_document_is_replaced(agent, shop):
+    rows = "".join(f"<li>Row {n} of a list that is too long for one answer" for n in range(700))
+    script = (
+        "setInterval(() => (tick.textContent = +tick.textContent + 1), 5); fetch('/go').then(() => (location = '/'))"
+    )
+    shop.routes["GET /rows"] = html(f"<h1>Rows</h1><p role=timer id=tick>0</p><ul>{rows}</ul><script>{script}</script>")
+    shop.routes["GET /go"], shop.routes["GET /"] = (go := Hold(html(""))), html("<h1>Elsewhere</h1>")
+    surface = Surface(agent, f"{shop.url}/rows")
+    pages = [surface.observe()]
+    timer = {"role": "timer"}
+    shown = surface.observe(query=timer)["text"]
+    eventually(lambda: surface.observe(query=timer)["text"] != shown, "the page to change")
+    while "continuation" in pages[-1]:
+        pages.append(surface.observe(continuation=pages[-1]["continuation"]))
+    assert len(pages) > 1 and sum(page["text"].count("Row ") for page in pages) == 700
+
+    go.release()
+    eventually(lambda: surface.observe(query=named("heading", "Elsewhere"))["count"], "the next document")
+    stale = agent.error("surface.observe", surface=surface.id, continuation=pages[0]["continuation"])
+    assert stale["code"] == "stale_continuation"
+
+
 def test_tabs_downloads_and_screenshots_come_with_the_answers(agent, shop):
     shop.routes["GET /statement.csv"] = Reply(200, b"a,b\n1,2\n")
     surface = Surface(agent, f"{shop.url}/live.html")

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Read};
 use std::path::Path;
 
+use sendonce_core::proof::Trust;
 use sendonce_core::{Error, Result, text};
 
 pub fn open(path: &Path) -> Result<File> {
@@ -12,8 +13,12 @@ pub fn open(path: &Path) -> Result<File> {
 }
 
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    read_all(open(path)?, path, limit)
+}
+
+fn read_all(source: impl Read, path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|why| unreadable(path, why))?;
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|why| unreadable(path, why))?;
     if bytes.len() > limit {
         let message = format!("{} is over the limit of {} MiB", path.display(), limit >> 20);
         return Err(Error::new("bad_file", message, "Check that it is the right file, or split it."));
@@ -25,6 +30,19 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String> {
     text::decode(&read(path, limit)?).map(Into::into).map_err(|error| error.at(path.display()))
 }
 
+pub fn read_input(limit: usize) -> Result<String> {
+    text::decode(&read_all(std::io::stdin(), Path::new("the standard input"), limit)?).map(Into::into)
+}
+
+pub fn read_trust(path: &Path) -> Result<Trust> {
+    Trust::parse(&read(path, SMALL)?).map_err(|error| error.at(path.display()))
+}
+
+/// The folder that a file is in.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
 /// For keys, certificates, signatures and trust files.
 pub const SMALL: usize = 1 << 20;
 
@@ -34,7 +52,7 @@ fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
 
 /// The file appears whole or not at all, and never in place of a key or of one of a ledger's own files.
 pub fn write<T>(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let is_a_key = || read_text(path, SMALL).is_ok_and(|text| text.starts_with("-----BEGIN"));
     if path.exists() && (!path.is_file() || sendonce_ledger::is_ledger(folder) || is_a_key()) {
         return Err(unwritable(path, "it is part of a ledger, a key, or not a plain file"));

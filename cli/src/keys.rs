@@ -70,6 +70,18 @@ impl Signer {
         }
     }
 
+    /// The public half as the policy keeps it. A PEM key does not tell it.
+    pub fn public(&self) -> Option<String> {
+        let key = match self {
+            Self::Plain(key) => key.public_key().clone(),
+            Self::Keygen(path) => {
+                let text = files::read_text(path, files::SMALL).ok()?;
+                PrivateKey::from_openssh(text.trim()).map(Into::into).or(PublicKey::from_openssh(text.trim())).ok()?
+            }
+        };
+        Some(key_text(key.key_data()))
+    }
+
     pub fn sign(&self, namespace: Namespace, text: &str) -> Result<Proof> {
         match self {
             Self::Plain(key) => (key.sign(namespace.as_str(), HashAlg::Sha512, text.as_bytes()))

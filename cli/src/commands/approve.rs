@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use sendonce_core::batch::MOST_MEMBERS;
 use sendonce_core::effect::Stage;
 use sendonce_core::id::EffectId;
-use sendonce_core::signature::{Namespace, Proof};
+use sendonce_core::signature::{Namespace, Proof, stranger};
 use sendonce_core::statement::Act;
 use sendonce_core::{Error, Result};
 
@@ -48,6 +48,8 @@ pub enum Command {
         did_not_happen: bool,
     },
     /// Destroys an effect's content for good. Its proofs stay valid, and its id never runs again.
+    ///
+    /// Copies stay: earlier packs and backups, Python's checkpoints and sessions, and AppSpace checkpoints.
     Erase(Reasoned),
 }
 
@@ -92,6 +94,14 @@ impl KeyOptions {
         self.key.is_some()
     }
 
+    /// Refuses a key that is no approver's, before its holder reads a statement or types a passphrase for nothing.
+    pub fn check(&self, context: &Context) -> Result<()> {
+        let Some(key) = self.key.as_deref().map(Signer::load).transpose()?.and_then(|signer| signer.public()) else {
+            return Ok(());
+        };
+        context.host()?.ledger.shared()?.policy.approver_with(&key).map(drop).ok_or_else(|| stranger(&key))
+    }
+
     /// Shows the text, asks, and signs exactly that.
     pub fn sign(&self, namespace: Namespace, ToSign { statement, warnings }: &ToSign) -> Result<Proof> {
         let hint = "Pass --key with an approver's private key.";
@@ -129,6 +139,7 @@ impl Command {
                 Ok(context.output.print(&text))
             }
             Self::Approve { choice, key, statement, signature } => {
+                key.check(context)?;
                 let ids = choice.ids(context)?;
                 let (statement, proof) = match statement.zip(signature) {
                     Some((statement, signature)) => (files::read(&statement, LARGEST_STATEMENT)?, proof(&signature)?),
@@ -179,6 +190,7 @@ impl Choice {
 
 impl Reasoned {
     async fn sign(self, act: Act, context: &Context) -> Result<u8> {
+        self.key.check(context)?;
         let text = context.call(ActStatement { act, id: self.id.clone(), reason: self.reason }).await?;
         let proof = self.key.sign(act.namespace(), &text)?;
         Ok(context

@@ -5,6 +5,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Context;
+use crate::doors::lines::MAX_MESSAGE;
+use crate::files;
 use crate::ops::table::{Entry, TABLE};
 
 #[derive(clap::Subcommand)]
@@ -14,6 +16,7 @@ pub enum Command {
     /// Calls any operation with JSON, and prints its answer.
     Call {
         method: String,
+        /// A JSON object, or `-` to read it from standard input.
         #[arg(default_value = "{}")]
         params: String,
     },
@@ -32,6 +35,7 @@ impl Command {
             Self::Call { method, params } => {
                 let refuse =
                     |why| Error::new("bad_params", format!("the parameters are not JSON: {why}"), "Pass an object.");
+                let params = if params == "-" { files::read_input(MAX_MESSAGE)? } else { params };
                 let params = RawValue::from_string(params).map_err(refuse)?;
                 context.catch_interrupts();
                 let answer = context.call_by_name(Entry::named(&method)?, &params).await?;

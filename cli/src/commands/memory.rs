@@ -34,7 +34,10 @@ impl Command {
                 let session = context.call(export).await?;
                 let wrote = format!("Wrote {} to {out}.", count(session.revisions.len(), "revision"));
                 let next = format!("Another ledger takes it with: sendonce session import {out} --trust TRUST_FILE");
-                output.print_as(&session, || vec![wrote, next])
+                let gone = session.effects.iter().filter(|effect| effect.handed_off.is_some());
+                let gone =
+                    gone.map(|it| format!("{} goes with it. Import it on one ledger only, and run it there.", it.id));
+                output.print_as(&session, || [wrote, next].into_iter().chain(gone).collect())
             }
             Verb::Import(import) => output.print(&context.call(import).await?),
         })
@@ -57,6 +60,9 @@ impl Present for Session {
         }
         lines.extend(self.effects.iter().map(|effect| match effect.taken_by {
             Some(ledger) => format!("Effect {}: approved or sent on the ledger {ledger}", effect.id),
+            None if effect.handed_off.is_some() => {
+                format!("Effect {}: handed off, for the importer to send", effect.id)
+            }
             None => format!("Effect {}: not sent", effect.id),
         }));
         lines

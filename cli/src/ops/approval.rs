@@ -9,12 +9,15 @@ use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::policy::Policy;
 use sendonce_core::signature::Proof;
 use sendonce_core::statement::Act;
-use sendonce_ledger::{EffectView, Listing};
+use sendonce_ledger::{EffectView, Ledger, Listing};
 use serde::{Deserialize, Serialize};
 
 use super::{entries, operation};
 
 entries!(Statement, Grant, ActStatement, SignedAct, ShowPolicy, ChangePolicy);
+
+const OUT_OF_REACH: &str = "Erasure does not reach copies of the content: packs and backups made earlier, Python's \
+    checkpoints and sessions, AppSpace checkpoints, or the server.";
 
 /// Gives the exact text whose signature approves one effect, or many at once.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,15 +37,20 @@ pub struct ToSign {
 operation!(Statement, "approval.statement", Operators, async |Statement { ids, expires_ms }, call| -> ToSign {
     let ledger = &call.host.ledger;
     let statement = ledger.statement(&ids, Duration::from_millis(expires_ms))?;
-    let (mut warnings, mut requests) = (Vec::new(), HashMap::new());
-    for id in &ids {
-        if let Some(twin) = requests.insert(ledger.effect(id)?.rehearsed.map(|it| it.fingerprint), id) {
-            warnings.push(format!("{id}: Its request equals that of {twin}, and both would leave."));
-        }
-        warnings.extend(ledger.warnings(id)?.into_iter().map(|warning| format!("{id}: {warning}")));
-    }
-    Ok(ToSign { statement, warnings })
+    Ok(ToSign { statement, warnings: warnings(ledger, &ids, true)? })
 });
+
+/// What an approver should know beside the statement of these effects. `named` starts each with its effect's id.
+pub fn warnings(ledger: &Ledger, ids: &[EffectId], named: bool) -> Result<Vec<String>> {
+    let (mut warnings, mut requests) = (Vec::new(), HashMap::new());
+    for id in ids {
+        let twin = requests.insert(ledger.effect(id)?.rehearsed.map(|it| it.fingerprint), id);
+        let twin = twin.map(|twin| format!("Its request equals that of {twin}, and both would leave."));
+        let own = twin.into_iter().chain(ledger.warnings(id)?);
+        warnings.extend(own.map(|warning| if named { format!("{id}: {warning}") } else { warning }));
+    }
+    Ok(warnings)
+}
 
 /// Records a grant for each effect of a signed statement.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -69,7 +77,8 @@ pub struct ActStatement {
 }
 
 operation!(ActStatement, "approval.act_statement", Operators, async |this, call| -> ToSign {
-    Ok(ToSign { statement: call.host.ledger.act_statement(this.act, &this.id, &this.reason)?, warnings: Vec::new() })
+    let statement = call.host.ledger.act_statement(this.act, &this.id, &this.reason)?;
+    Ok(ToSign { statement, warnings: (this.act == Act::Erase).then(|| OUT_OF_REACH.into()).into_iter().collect() })
 });
 
 /// Records a signed denial, erasure or finding.

@@ -2,22 +2,23 @@
 
 pub mod app;
 pub mod approval;
+mod attachment;
 pub mod desktop;
 pub mod effect;
 pub mod evidence;
 pub mod machine;
+mod notes;
+mod params;
 pub mod surface;
 pub mod table;
 pub mod world;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use sendonce_core::Result;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+pub use self::attachment::Attachment;
 use crate::host::Call;
 
 /// An operation is the type of its parameters. That type's doc comments are its documentation.
@@ -36,26 +37,6 @@ pub enum Audience {
     Agents,
     /// Only for commands that can open the ledger's folder themselves.
     Operators,
-}
-
-/// Bytes in an answer. MCP shows a picture as one, and the SDKs check the digest.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Attachment {
-    pub mime: String,
-    pub size: usize,
-    pub sha256: String,
-    pub base64: String,
-}
-
-impl Attachment {
-    pub fn new(mime: &str, bytes: &[u8]) -> Self {
-        Self {
-            mime: mime.into(),
-            size: bytes.len(),
-            sha256: hex::encode(Sha256::digest(bytes)),
-            base64: STANDARD.encode(bytes),
-        }
-    }
 }
 
 /// Makes a type an [`Operation`]: `operation!(Show, "effect.show", Agents, async |this, call| -> EffectView { … })`.

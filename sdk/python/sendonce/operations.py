@@ -117,13 +117,6 @@ Permits = TypedDict('Permits', {
     'rules': 'NotRequired[list[str]]',
 })
 
-Attachment2 = TypedDict('Attachment2', {
-    'mime': 'str',
-    'base64': 'str',
-    'sha256': 'str',
-    'size': 'int',
-})
-
 Observed = TypedDict('Observed', {
     'text': 'str',
     'digest': 'str',
@@ -138,7 +131,7 @@ Observed = TypedDict('Observed', {
     'tabs': 'NotRequired[list[TabInfo]]',
     'events': 'NotRequired[list[dict[str, Any]]]',
     'more_events': 'NotRequired[int | None]',
-    'attachments': 'NotRequired[list[Attachment2]]',
+    'attachments': 'NotRequired[list[Attachment]]',
 })
 
 Answer2 = TypedDict('Answer2', {
@@ -170,7 +163,7 @@ Answer2 = TypedDict('Answer2', {
     'tabs': 'NotRequired[list[TabInfo]]',
     'events': 'NotRequired[list[dict[str, Any]]]',
     'more_events': 'NotRequired[int | None]',
-    'attachments': 'NotRequired[list[Attachment2]]',
+    'attachments': 'NotRequired[list[Attachment]]',
 })
 
 Closed = TypedDict('Closed', {
@@ -244,6 +237,7 @@ Sessions = TypedDict('Sessions', {
 Computed = TypedDict('Computed', {
     'id': 'str',
     'taken_by': 'NotRequired[str | None]',
+    'handed_off': 'NotRequired[int | None]',
 })
 
 Session = TypedDict('Session', {

@@ -13,6 +13,8 @@ use sendonce_core::{Result, rules, text};
 use sendonce_ledger::Ledger;
 use serde::Serialize;
 
+use crate::ops::approval::warnings;
+
 /// Past this, the statement itself is the shorter read.
 const MOST_CHANGES: usize = 200;
 
@@ -44,11 +46,8 @@ struct Change {
 
 impl Review {
     pub fn of(ledger: &Ledger, ids: &[EffectId], lasting: Duration) -> Result<Self> {
-        let mut review = Self { statement: ledger.statement(ids, lasting)?, ..Self::default() };
-        for id in ids {
-            let name = if ids.len() > 1 { format!("{id}: ") } else { String::new() };
-            review.warnings.extend(ledger.warnings(id)?.iter().map(|warning| format!("{name}{warning}")));
-        }
+        let (statement, warnings) = (ledger.statement(ids, lasting)?, warnings(ledger, ids, ids.len() > 1)?);
+        let mut review = Self { statement, warnings, ..Self::default() };
         let [id] = ids else { return Ok(review) };
         let record = rules::may_grant(&ledger.effect(id)?)?.record;
         // It was rehearsed again just now, and the advice must be about the text beside it.

@@ -10,7 +10,8 @@ use sendonce_core::signature::{Bytes, Namespace, Proof, Signed};
 use sendonce_core::{Error, Result};
 use sendonce_ledger::random;
 
-const TO_ANSWER: Duration = Duration::from_secs(300);
+/// The longest that WebAuthn recommends for a ceremony. A browser may wait that long for its user.
+const TO_ANSWER: Duration = Duration::from_secs(600);
 const SESSION: Duration = Duration::from_secs(12 * 3600);
 const MOST_FOR_A_KEY: usize = 20;
 

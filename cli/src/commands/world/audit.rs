@@ -81,7 +81,7 @@ impl Audit {
         let (source, parameters) = (files::read_text(&path, MAX_FILE)?, self.parameters.into_iter().collect());
         let contract = Document::parse(&source).and_then(|it| Contract::read(&it, &parameters, &self.environments));
         let contract = contract.map_err(|error| error.at(path.display()))?;
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let folder = files::folder_of(&path);
         let upload = |name: &str| Ok((name.into(), files::read(&folder.join(name), MAX_UPLOADS)?));
         let files = contract.uploads().into_iter().map(upload).collect::<Result<_>>()?;
 

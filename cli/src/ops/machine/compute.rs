@@ -13,7 +13,7 @@ use sendonce_python::{Bounds, Process};
 
 use super::live::unknown_checkpoint;
 use super::revision::Name;
-use super::{USUAL_TIME, evaluated, handoff, session};
+use super::{USUAL_TIME, custody, evaluated, session};
 use crate::host::Host;
 
 pub struct Computing {
@@ -43,7 +43,7 @@ impl Actuator for Computing {
 
     fn commit<'a>(&'a self, job: &'a Job, attempt: &'a Attempt) -> BoxFuture<'a, Ending> {
         if job.spec.compute.is_some()
-            && let Err(error) = handoff::refuse_if_elsewhere(&job.ledger, &job.spec.id)
+            && let Err(error) = custody::require(&job.ledger, &job.spec.id)
         {
             return std::future::ready(error.into()).boxed();
         }
@@ -57,7 +57,7 @@ impl Actuator for Computing {
 
 impl Computing {
     async fn compute(&self, job: &Job, computation: &Computation) -> Result<BTreeMap<String, String>> {
-        handoff::refuse_if_elsewhere(&job.ledger, &job.spec.id)?;
+        custody::require(&job.ledger, &job.spec.id)?;
         let Source { mut process, pinned: (kind, id), session } = self.source(job, computation).await?;
         let ran = process.run(&computation.code, &Files::new(), Bounds { time: USUAL_TIME, cancel: &job.cancel }).await;
         let failed = |error| Error { hint: "Fix `compute`, and run the effect again.".into(), ..error };
@@ -80,7 +80,7 @@ impl Computing {
         let (mut live, ledger) = (self.host.machine.turn(&job.cancel).await?, &job.ledger);
         let session = live.session.clone();
         let Some(named) = &computation.checkpoint else {
-            let process = live.fork(ledger).await?.throwaway().await?;
+            let process = live.throwaway(ledger).await?;
             let id = live.record(ledger, &ledger.effect(&job.spec.id)?.asked_by)?;
             return Ok(Source { process, pinned: ("checkpoint", id), session });
         };
@@ -90,9 +90,10 @@ impl Computing {
             return Ok(Source { process: kept.throwaway().await?, pinned: ("checkpoint", id), session });
         }
         let (name, id) = revision(ledger, named)?.ok_or_else(|| unknown_checkpoint(text::word(&text::clip(named))))?;
+        let image = name.image(ledger, name.read(ledger, id)?.1);
         let blank = live.blank(ledger).await?;
         drop(live);
-        let process = session::load(ledger, &name, name.read(ledger, id)?.1, blank, &job.cancel).await?;
+        let process = session::load(image, blank, &job.cancel).await?;
         Ok(Source { process, pinned: ("revision", id), session: Some(name) })
     }
 }

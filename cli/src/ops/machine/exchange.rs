@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use sendonce_core::id::RecordId;
 use sendonce_core::pack::{Item, Reader};
-use sendonce_core::proof::Trust;
 use sendonce_core::record::record_id;
 use sendonce_core::{Error, Result, cbor, text};
 use sendonce_ledger::Ledger;
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::handoff;
 use super::revision::Name;
 use super::session::Session;
-use crate::files;
+use crate::files::{self, read_trust};
 use crate::host::Call;
 use crate::ops::operation;
 
@@ -106,10 +105,6 @@ fn files_in(folder: &Path, extension: &str) -> impl Iterator<Item = PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let plain = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path());
     plain.filter(move |path| path.extension().is_some_and(|it| it == extension))
-}
-
-fn read_trust(path: &Path) -> Result<Trust> {
-    Trust::parse(&files::read(path, files::SMALL)?).map_err(|error| error.at(path.display()))
 }
 
 /// The ledger that a pack claims to be from. It only picks the trust file to verify against.

@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::io::BufReader;
 use std::path::Path;
 
-use schemars::JsonSchema;
-use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::pack::Scope;
 use sendonce_core::proof::Trust;
 use sendonce_core::record::{Payload, Stored, Subject};
@@ -15,20 +13,13 @@ use sendonce_ledger::{Ledger, random};
 use serde::{Deserialize, Serialize};
 
 use super::chunks::{self, Digest, Manifest};
-use super::revision::{Content, Name, Origin, Revision, contents};
+use super::custody::{self, Computed};
+use super::revision::{Content, Name, Origin, Revision};
 use super::session::Session;
 use crate::files;
 use crate::output::progress;
 
 const COVER: &str = "handoff/";
-
-/// An effect that was computed from a session.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Computed {
-    pub id: EffectId,
-    /// The ledger that has sent it, or may send it with no further approval.
-    pub taken_by: Option<RecordId>,
-}
 
 /// Says what a handoff holds.
 #[derive(Serialize, Deserialize)]
@@ -37,40 +28,15 @@ struct Cover {
     effects: Vec<Computed>,
 }
 
-fn elsewhere_topic(id: &EffectId) -> String {
-    format!("elsewhere/{id}")
-}
-
-fn elsewhere(ledger: &Ledger, id: &EffectId) -> Result<Option<RecordId>> {
-    Ok(contents(ledger, &elsewhere_topic(id))?.pop_first())
-}
-
-/// An id is sent once for each ledger, so without this a handoff could pay twice.
-pub fn refuse_if_elsewhere(ledger: &Ledger, id: &EffectId) -> Result<()> {
-    elsewhere(ledger, id)?.map_or(Ok(()), |other| {
-        let message = format!("{id} was approved or sent on the ledger {other}, before the handoff");
-        Err(Error::new("taken_elsewhere", message, "Look it up there. To send another, give it a new id."))
-    })
-}
-
-pub fn computed(ledger: &Ledger, name: &Name) -> Result<Vec<Computed>> {
-    let own = ledger.shared()?.ledger;
-    let describe = |id: EffectId| {
-        let here = ledger.find(&id)?.filter(|it| it.lease.is_some() || it.may_commit());
-        Ok(Computed { taken_by: elsewhere(ledger, &id)?.or(here.map(|_| own)), id })
-    };
-    contents(ledger, &name.effects_topic())?.into_iter().map(describe).collect()
-}
-
 pub fn export(ledger: &Ledger, name: Name, out: &Path) -> Result<Session> {
-    let session = Session::of(ledger, name.clone())?;
+    name.head(ledger)?;
     files::write(out, |out| {
         let cover = format!("{COVER}{}", hex::encode(random::<16>()));
         let topics = [name.topic(), name.chunks_topic(), cover.clone()].map(Subject::Topic);
-        ledger.note(&cover, "handoff", &Cover { name, effects: session.effects.clone() }, &[])?;
+        ledger.note(&cover, "handoff", &Cover { effects: custody::give(ledger, &name)?, name: name.clone() }, &[])?;
         ledger.pack(Scope::Subjects(topics.into()), out, progress("Packing"))
     })?;
-    Ok(session)
+    Session::of(ledger, name)
 }
 
 /// Adds the revisions that this ledger lacks. Nothing is written before all of the pack is verified.
@@ -87,16 +53,14 @@ pub fn import(ledger: &Ledger, pack: &Path, trust: &Trust, name: Option<Name>) -
     // The file is read again. Only chunks with the digests of the first reading are taken, in case it has changed.
     let (wanted, mut store, mut stored) = (digests(new), name.store(ledger)?, Ok(()));
     verified(pack, trust, |_, payloads| {
-        for chunk in payloads.iter().map(Payload::content) {
-            let digest = Digest::of(chunk);
-            if stored.is_ok() && wanted.contains(&digest) {
-                stored = store.put(digest, chunk);
-            }
+        let chunks = payloads.iter().map(|chunk| (Digest::of(chunk.content()), chunk.content()));
+        if stored.is_ok() {
+            stored = store.put(chunks.filter(|(digest, _)| wanted.contains(digest)));
         }
     })?;
     stored?;
     // These come first, so that the session is never here without them.
-    adopt_effects(ledger, &name, &cover.effects)?;
+    custody::take(ledger, &name, &cover.effects)?;
     let mut head = here.last().map(|it| it.revision);
     for (revision, manifest) in new {
         let origin = revision.content.origin.or(Some(Origin { ledger: trust.ledger, revision: revision.revision }));
@@ -104,21 +68,6 @@ pub fn import(ledger: &Ledger, pack: &Path, trust: &Trust, name: Option<Name>) -
         head = Some(name.append(ledger, head, &Content { origin, ..revision.content.clone() }, &manifest)?.revision);
     }
     Session::of(ledger, name)
-}
-
-fn adopt_effects(ledger: &Ledger, name: &Name, effects: &[Computed]) -> Result<()> {
-    let (own, known) = (ledger.shared()?.ledger, contents::<EffectId>(ledger, &name.effects_topic())?);
-    for Computed { id, taken_by } in effects {
-        if !known.contains(id) {
-            ledger.note(&name.effects_topic(), "effect", id, &[])?;
-        }
-        if let Some(other) = taken_by.filter(|other| *other != own)
-            && elsewhere(ledger, id)?.is_none()
-        {
-            ledger.note(&elsewhere_topic(id), "taken", &other, &[])?;
-        }
-    }
-    Ok(())
 }
 
 struct Handoff {

@@ -32,7 +32,7 @@ pub struct Live {
     history: History,
     /// Each host records its checkpoints under a topic of its own, which keeps the chains short.
     topic: Option<String>,
-    /// The head of each session when this host last opened or saved it.
+    /// The head of each session that this state was opened from or saved as, when it was.
     pub heads: HashMap<Name, RecordId>,
     /// The session that it did so with most recently.
     pub session: Option<Name>,
@@ -54,6 +54,11 @@ impl Live {
     /// An exact copy of the state as it is.
     pub async fn fork(&mut self, ledger: &Ledger) -> Result<Process> {
         self.worker(ledger).await?.fork().await.map_err(|error| self.after(error))
+    }
+
+    /// The same, sharing no open file with it.
+    pub async fn throwaway(&mut self, ledger: &Ledger) -> Result<Process> {
+        self.worker(ledger).await?.throwaway().await.map_err(|error| self.after(error))
     }
 
     pub async fn checkpoint(&mut self, ledger: &Ledger, by: &str) -> Result<Checkpointed> {

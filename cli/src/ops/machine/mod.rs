@@ -2,6 +2,7 @@
 
 mod chunks;
 mod compute;
+mod custody;
 pub mod exchange;
 mod handoff;
 mod history;

@@ -1,7 +1,5 @@
 //! Pins the state of a Git repository.
 
-use std::ffi::OsStr;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -51,10 +49,12 @@ pub async fn pin(folder: &Path, ledger: &Path) -> Result<Option<Project>> {
 }
 
 async fn read(folder: &Path, ledger: &Path) -> Result<Option<Project>, String> {
-    let head = match git(folder, ["rev-parse", "--show-toplevel", "HEAD", "HEAD^{tree}"]).output().await {
-        Err(why) if why.kind() == ErrorKind::NotFound => return Ok(None),
-        head => head.map_err(|why| why.to_string())?,
-    };
+    // Starting Git would be most of the cost of saving a small state.
+    let is_outside = |folder: PathBuf| !folder.ancestors().any(|above| above.join(".git").exists());
+    let Some(program) = program().filter(|_| !folder.canonicalize().is_ok_and(is_outside)) else { return Ok(None) };
+    let git = |folder: &Path, arguments: &[&str]| git(&program, folder, arguments);
+    let head = git(folder, &["rev-parse", "--show-toplevel", "HEAD", "HEAD^{tree}"]).output().await;
+    let head = head.map_err(|why| why.to_string())?;
     let [said, complaint] = [&head.stdout, &head.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if complaint.contains("not a git repository") || complaint.contains("unknown revision") {
         return Ok(None);
@@ -64,7 +64,7 @@ async fn read(folder: &Path, ledger: &Path) -> Result<Option<Project>, String> {
     else {
         return Err(complaint.into());
     };
-    let mut others = git(root.as_ref(), ["ls-files", "--others", "--exclude-standard", "--"]);
+    let mut others = git(root.as_ref(), &["ls-files", "--others", "--exclude-standard", "--"]);
     if let Some(inside) = ledger.canonicalize().ok().as_deref().and_then(|ledger| ledger.strip_prefix(root).ok()) {
         others.arg(format!(":(exclude,literal){}", inside.display()));
     }
@@ -72,9 +72,14 @@ async fn read(folder: &Path, ledger: &Path) -> Result<Option<Project>, String> {
     Ok(Some(Project { commit: (*commit).into(), tree: (*tree).into(), diff, untracked: others.is_some() }))
 }
 
+/// Given only a name and a new environment, the standard library would fork this whole process to look for it.
+fn program() -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join("git")).find(|path| path.is_file())
+}
+
 /// It gets none of the host's secrets, and takes no lock from whoever works in the repository.
-fn git(folder: &Path, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-    let mut git = Command::new("git");
+fn git(program: &Path, folder: &Path, arguments: &[&str]) -> Command {
+    let mut git = Command::new(program);
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=true", "-C"]);
     git.arg(folder).args(arguments).env_clear();
     git.envs(["PATH", "HOME"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));

@@ -10,8 +10,9 @@ use sendonce_core::{Error, Result, cbor, text};
 use sendonce_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
-use super::chunks::{self, Manifest, Store};
+use super::chunks::{self, Manifest, Reader, Store};
 use super::project::Project;
+use crate::ops::notes::contents;
 
 /// Names each session, since topics cannot be listed.
 const CATALOGUE: &str = "sessions";
@@ -123,6 +124,10 @@ impl Name {
         Ok(Store::new(ledger, self.chunks_topic(), known))
     }
 
+    pub fn image(&self, ledger: &Ledger, manifest: Manifest) -> Reader {
+        Reader::start(ledger.clone(), self.chunks_topic(), manifest)
+    }
+
     /// Moves the head, if it is still `after`.
     pub fn append(
         &self,
@@ -147,15 +152,6 @@ impl Name {
         }
         Ok(names)
     }
-}
-
-/// What a topic's records say, sorted and each once.
-pub fn contents<T: serde::de::DeserializeOwned + Ord>(
-    ledger: &Ledger,
-    topic: &str,
-) -> Result<std::collections::BTreeSet<T>> {
-    let content = |id| ledger.read_note(topic, id)?.payloads.first().ok_or_else(chunks::damaged)?.decode();
-    ledger.notes(topic)?.into_iter().map(content).collect()
 }
 
 impl TryFrom<String> for Name {

@@ -10,8 +10,8 @@ use sendonce_python::{Bounds, Process, Saved};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::chunks::{self, Manifest};
-use super::handoff::{self, Computed};
+use super::chunks::{Manifest, Reader};
+use super::custody::Computed;
 use super::live::Live;
 use super::project;
 use super::revision::{Content, Name, Revision};
@@ -73,7 +73,7 @@ async fn advance(call: &Call, name: Name, completed: bool) -> Result<Revision> {
     match live.heads.get(&name) {
         Some(seen) if *seen == head => publish(call, &mut live, name, Some(head), completed).await,
         Some(_) => Err(Error::new("head_moved", format!("another writer has moved {name} on to {head}"), hint)),
-        None => Err(Error::new("session_not_open", format!("this host has not opened {name}"), hint)),
+        None => Err(Error::new("session_not_open", format!("the machine's state is not that of {name}"), hint)),
     }
 }
 
@@ -85,9 +85,10 @@ async fn publish(
     completed: bool,
 ) -> Result<Revision> {
     let (ledger, folder) = (&call.host.ledger, project::folder());
-    let mut copy = live.fork(ledger).await?;
-    let (project, image) = tokio::join!(project::pin(&folder, ledger.dir()), save(call, &name, &mut copy));
-    let (project, Image { saved, manifest, bytes, added_bytes }) = (project?, image?);
+    let saver = live.throwaway(ledger).await?;
+    let (image, copy, project) =
+        tokio::join!(save(call, &name, saver), live.fork(ledger), project::pin(&folder, ledger.dir()));
+    let (Image { saved, manifest, bytes, added_bytes }, copy, project) = (image?, copy?, project?);
     let content = Content {
         by: call.caller.clone(),
         checkpoint: live.record(ledger, &call.caller)?,
@@ -112,8 +113,8 @@ struct Image {
     added_bytes: u64,
 }
 
-async fn save(call: &Call, name: &Name, state: &mut Process) -> Result<Image> {
-    let (mut saver, mut store) = (state.throwaway().await?, name.store(&call.host.ledger)?);
+async fn save(call: &Call, name: &Name, mut saver: Process) -> Result<Image> {
+    let mut store = name.store(&call.host.ledger)?;
     let bounds = Bounds { time: MOST_TIME, cancel: &call.cancel };
     for _ in 0..MOST_TRIES {
         let (taken, saved);
@@ -150,25 +151,20 @@ operation!(Open, "session.open", Agents, async |Open { name, revision }, call| -
     let unknown =
         || Error::new("unknown_revision", format!("{name} has no revision {wanted}"), "`session.inspect` lists them.");
     let (revision, manifest) = name.read(ledger, name.find(ledger, wanted)?.ok_or_else(unknown)?)?;
-    let (blank, folder) = (live.blank(ledger).await?, project::folder());
-    let (project, worker) =
-        tokio::join!(project::pin(&folder, ledger.dir()), load(ledger, &name, manifest, blank, &call.cancel));
+    let (image, folder) = (name.image(ledger, manifest), project::folder());
+    let loaded = async { load(image, live.blank(ledger).await?, &call.cancel).await };
+    let (worker, project) = tokio::join!(loaded, project::pin(&folder, ledger.dir()));
     let (project_changed, mut worker) = (project? != revision.content.project, worker?);
     let copy = worker.fork().await?;
     live.replace(Some(worker), Some(revision.revision));
+    // Another caller's next save would put this session's data into its own.
+    live.heads.clear();
     live.entered(name, head, revision.revision, copy);
     Ok(Opened { revision, project_changed })
 });
 
-pub(super) async fn load(
-    ledger: &Ledger,
-    name: &Name,
-    manifest: Manifest,
-    mut blank: Process,
-    cancel: &CancellationToken,
-) -> Result<Process> {
-    let (ledger, topic) = (ledger.clone(), name.chunks_topic());
-    blank.load(move |out| chunks::read(&ledger, &topic, &manifest, out), Bounds { time: MOST_TIME, cancel }).await?;
+pub(super) async fn load(image: Reader, mut blank: Process, cancel: &CancellationToken) -> Result<Process> {
+    blank.load(move |out| image.write_to(out), Bounds { time: MOST_TIME, cancel }).await?;
     Ok(blank)
 }
 
@@ -207,7 +203,7 @@ pub struct Session {
 impl Session {
     pub fn of(ledger: &Ledger, name: Name) -> Result<Self> {
         let (head, revisions) = (name.head(ledger)?, name.revisions(ledger)?);
-        Ok(Self { head, revisions, effects: handoff::computed(ledger, &name)?, name })
+        Ok(Self { head, revisions, effects: Computed::all(ledger, &name)?, name })
     }
 }
 

@@ -5,22 +5,20 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use sendonce_actuators::live::{self, Acted, Ended};
 use sendonce_core::capability::Pattern;
-use sendonce_core::document::Document;
 use sendonce_core::expect::Expect;
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::outcome::Outcome;
-use sendonce_core::spec::{Parameters, read};
 use sendonce_core::step::Step;
 use sendonce_core::{Error, Result};
 use sendonce_ledger::{EffectView, Ledger};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::news::{Attachment, News};
+use super::news::News;
 use super::receipt::Receipt;
 use crate::host::Call;
-use crate::ops::effect::document;
-use crate::ops::operation;
+use crate::ops::params::as_in_an_effect;
+use crate::ops::{Attachment, operation};
 
 /// Performs steps. A write by the last one is held as an effect: once it is approved, `effect.commit` sends it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -76,7 +74,9 @@ operation!(Act, "surface.act", Agents, async |this, call| -> Answer {
     }
     let open = call.host.surfaces.get(call, &this.surface)?;
     let receipt = Receipt::begin(&open, &act, ledger.now()).await;
-    let Acted { done, screenshots, ended } = open.surface.act(act).await?;
+    let acted = open.surface.act(act).await;
+    open.seen.lock().outdate();
+    let Acted { done, screenshots, ended } = acted?;
     let answer = Answer::of(ended, ledger)?;
     Ok(Answer {
         act_receipt: Some(receipt.record(&open, done, &answer, ledger)?),
@@ -103,9 +103,8 @@ impl Act {
             steps: Vec<Step>,
             expect: Option<Expect>,
         }
-        let given = [("steps", Some(&self.steps)), ("expect", self.expect.as_ref())];
-        let parts = given.into_iter().filter_map(|(key, raw)| Some(document(raw?).map(|it| (key.to_owned(), it))));
-        let Parts { steps, expect } = read(&Document::Map(parts.collect::<Result<_>>()?), &Parameters::new())?;
+        let expect = self.expect.as_deref().map(|expect| ("expect", expect));
+        let Parts { steps, expect } = as_in_an_effect([("steps", &*self.steps)].into_iter().chain(expect))?;
         Step::check_all(&steps)?;
         expect.iter().try_for_each(|expect| expect.check(true).map_err(|error| error.at("expect")))?;
         self.follow_ups.iter().try_for_each(|source| Pattern::follow_up(source, "https://origin.invalid").map(drop))?;

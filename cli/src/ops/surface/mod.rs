@@ -6,7 +6,9 @@ mod observe;
 mod read;
 mod receipt;
 mod registry;
+mod room;
 mod seam;
+mod seen;
 
 use std::sync::Arc;
 
@@ -19,12 +21,13 @@ use sendonce_ledger::cancelled;
 use serde::{Deserialize, Serialize};
 
 pub use self::act::Act;
+use self::news::News;
 pub use self::news::topic_of;
-use self::news::{News, within};
 pub use self::observe::Observe;
 pub use self::read::Read;
 pub use self::receipt::Receipts;
 pub use self::registry::Surfaces;
+use self::room::within;
 pub use self::seam::Surface;
 use super::{entries, operation};
 

@@ -2,23 +2,20 @@
 
 use std::collections::VecDeque;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use sendonce_actuators::browser::{Download, ShownDialog, TabInfo};
 use sendonce_core::evidence::Passage;
 use sendonce_core::id::EffectId;
-use sendonce_core::node::clip;
 use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::registry::Open;
+use super::room::{TEXT_ROOM, fitting, short, within};
+use crate::ops::Attachment;
 
-/// Bytes of JSON for the events of one answer, and for one text in it. With a page of outline, that is under 20 KB.
+/// Bytes of JSON for the events of one answer. With a page of outline, that is under 20 KB.
 const EVENTS_ROOM: usize = 1000;
 const TABS_ROOM: usize = 700;
-const TEXT_ROOM: usize = 200;
 const MOST_WAITING: usize = 1000;
 const DOWNLOAD_BYTES: usize = 64 << 20;
 const MOST_DOWNLOADS: usize = 100;
@@ -55,24 +52,6 @@ pub enum Event {
     },
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Attachment {
-    pub mime: String,
-    pub base64: String,
-    pub sha256: String,
-    pub size: usize,
-}
-
-impl Attachment {
-    pub fn new(mime: &str, bytes: &[u8]) -> Self {
-        Self { mime: mime.into(), base64: STANDARD.encode(bytes), sha256: sha256(bytes), size: bytes.len() }
-    }
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
 #[derive(Default)]
 pub struct Backlog {
     events: VecDeque<Event>,
@@ -87,7 +66,7 @@ impl Backlog {
             Ok(bytes) => bytes,
             Err(error) => return self.events.push_back(Event::DownloadFailed { name, code: error.code }),
         };
-        let digest = sha256(&bytes);
+        let digest = Attachment::digest(&bytes);
         self.events.push_back(Event::Download { name, sha256: digest.clone(), size: bytes.len() });
         self.downloads.push_back((digest, bytes));
         while self.downloads.len() > MOST_DOWNLOADS
@@ -139,33 +118,4 @@ impl Open {
 
 pub fn topic_of(surface: &str) -> String {
     format!("surface/{surface}")
-}
-
-fn weight(value: &impl Serialize) -> usize {
-    serde_json::to_string(value).map_or(0, |json| json.len())
-}
-
-/// Takes from the front what fits in `room` bytes of JSON, and at least one.
-pub fn fitting<T: Serialize>(queue: &mut VecDeque<T>, room: usize) -> Vec<T> {
-    let mut used = 0;
-    let fit = queue.iter().take_while(|item| {
-        used += weight(item) + 1;
-        used <= room
-    });
-    let count = fit.count().max(1).min(queue.len());
-    queue.drain(..count).collect()
-}
-
-/// The text, cut to take at most `room` bytes of JSON.
-pub fn within(text: &str, room: usize) -> String {
-    let mut used = 0;
-    let fit = text.chars().take_while(|c| {
-        used += weight(c) - 2;
-        used <= room
-    });
-    clip(text, fit.count())
-}
-
-pub fn short(text: &str) -> String {
-    within(text, TEXT_ROOM)
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::act::{Answer, Verdict};
 use super::registry::Open;
 use super::topic_of;
-use crate::ops::operation;
+use crate::ops::{notes, operation};
 
 const KIND: &str = "act";
 /// How many lines on each side of the last target are kept.
@@ -65,7 +65,7 @@ pub struct Begun {
 
 impl Receipt {
     pub async fn begin(open: &Open, act: &Act, began: Time) -> Begun {
-        let (digest, seen) = open.seen.lock().back().cloned().unzip();
+        let (digest, seen) = open.seen.lock().latest().unzip();
         let url = match open.surface.page() {
             Some(page) => page.context().url().await.ok(),
             None => seen.as_ref().map(|seen| seen.url.clone()),
@@ -128,14 +128,11 @@ pub struct Recorded {
 }
 
 operation!(Receipts, "surface.receipts", Operators, async |Receipts { surface }, call| -> Listed {
-    let (ledger, topic, mut receipts) = (&call.host.ledger, topic_of(&surface), Vec::new());
-    for id in ledger.notes(&topic)? {
-        let note = match ledger.read_note(&topic, id) {
-            Err(error) if error.code == sendonce_core::rules::erased().code => continue,
-            note => note?,
-        };
-        if let Some(content) = note.payloads.first().filter(|_| note.kind == KIND) {
-            receipts.push(Recorded { id, receipt: content.decode()? });
+    let (topic, mut receipts) = (topic_of(&surface), Vec::new());
+    for note in notes::all(&call.host.ledger, &topic)? {
+        let note = note?;
+        if note.kind == KIND {
+            receipts.push(Recorded { id: note.id, receipt: notes::content(&note)? });
         }
     }
     Ok(Listed { receipts })

@@ -1,19 +1,19 @@
 //! The open surfaces: whose each is, and when it ends.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use sendonce_actuators::live::{Holds, Page};
-use sendonce_core::node::Observation;
 use sendonce_core::spec::Spec;
 use sendonce_core::{Error, Result, text};
 use sendonce_ledger::{Actuator, random};
 
 use super::news::Backlog;
 use super::seam::{Surface, unsuitable};
+use super::seen::Seen;
 use crate::host::{Call, Connection, Host};
 
 const MOST_OPEN: usize = 32;
@@ -31,8 +31,7 @@ pub struct Surfaces {
 pub struct Open {
     pub id: String,
     pub surface: Arc<dyn Surface>,
-    /// The latest observations with their digests, oldest first.
-    pub seen: Mutex<VecDeque<(String, Arc<Observation>)>>,
+    pub seen: Mutex<Seen>,
     pub backlog: Mutex<Backlog>,
     caller: String,
     task: Option<String>,

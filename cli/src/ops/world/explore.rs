@@ -1,22 +1,20 @@
 //! Looking around in a world. A state's id is all there is to a cursor, so the host keeps none.
 
 use schemars::JsonSchema;
-use sendonce_core::document::Document;
 use sendonce_core::expect::{Condition, Expect};
 use sendonce_core::node::{OutlinePage, outline};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::request::Request;
-use sendonce_core::spec::{Parameters, read};
 use sendonce_core::step::Step;
 use sendonce_core::world::{Edge, PageCoverage, START, State, World, judge};
 use sendonce_core::{Result, text};
 use sendonce_ledger::Answer;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::store::{self, Name};
 use crate::ops::operation;
+use crate::ops::params::as_in_an_effect;
 
 /// Shows a state of a recorded world: what was seen there, and the edges from it.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -99,7 +97,7 @@ operation!(Traverse, "world.traverse", Agents, async |this, call| -> Place {
     struct Steps {
         steps: Vec<Step>,
     }
-    let Steps { mut steps } = under("steps", &this.steps)?;
+    let Steps { mut steps } = as_in_an_effect([("steps", &*this.steps)])?;
     call.host.web.withhold_credentials(&mut steps, &call.host.ledger)?;
     let world = store::load(&call.host.ledger, &this.world)?;
     let edges = steps.into_iter().map(|step| Edge::Step { step: step.into(), file: None });
@@ -107,11 +105,6 @@ operation!(Traverse, "world.traverse", Agents, async |this, call| -> Place {
     let alternatives = ends[1..].iter().map(|state| state.id.clone()).collect();
     Ok(Place { alternatives, ..place(this.world, &world, ends[0], None)? })
 });
-
-/// Reads a value as it would be read under that key of an effect.
-fn under<T: DeserializeOwned>(key: &str, value: &RawValue) -> Result<T> {
-    read(&Document::Map(vec![(key.into(), Document::from_json(value.get())?)]), &Parameters::new())
-}
 
 /// Scores the walk from a world's start to a state.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -142,7 +135,7 @@ operation!(Evaluate, "world.evaluate", Agents, async |this, call| -> Score {
     struct Goal {
         expect: Expect,
     }
-    let Goal { expect } = under("expect", &this.expect)?;
+    let Goal { expect } = as_in_an_effect([("expect", &*this.expect)])?;
     expect.check(true)?;
     let world = store::load(&call.host.ledger, &this.world)?;
     let end = world.state(&this.state)?;

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use sendonce_core::evidence::Rehearsal;
 use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
-use sendonce_core::proof::Trust;
 use sendonce_core::record::{Event, Payload, Stored, Subject};
 use sendonce_core::spec::Files;
 use sendonce_core::verify::{Demands, Verdict, verify_each};
@@ -40,9 +39,7 @@ pub struct Shown {
 impl Packed {
     /// Gives nothing of a pack that is rejected. It must be from the host of one of the trust files, if there are any.
     pub fn read(pack: &Path, trusted: &[PathBuf]) -> Result<Self> {
-        let parse =
-            |path: &PathBuf| Trust::parse(&files::read(path, files::SMALL)?).map_err(|it| it.at(path.display()));
-        let mut others = trusted.iter().map(parse).collect::<Result<Vec<_>>>()?;
+        let mut others = trusted.iter().map(|path| files::read_trust(path)).collect::<Result<Vec<_>>>()?;
         if pack.metadata().is_ok_and(|about| about.len() > LARGEST_PACK) {
             let hint = "Ask for a pack of the effects, world or audit that you need.";
             return Err(Error::new("bad_file", format!("{} is over 1 GiB", pack.display()), hint));

@@ -1,7 +1,5 @@
 //! Recording a run, and replaying one.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use sendonce_actuators::browser::Options;
 use sendonce_actuators::web::ending;
@@ -9,7 +7,7 @@ use sendonce_core::effect::Stage;
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::request::Request;
-use sendonce_core::spec::{Parameters, Spec};
+use sendonce_core::spec::Spec;
 use sendonce_core::step::Step;
 use sendonce_core::world::{Recording, START, World, not_recorded};
 use sendonce_core::{Error, Result};
@@ -20,25 +18,18 @@ use serde_json::value::RawValue;
 use super::camera::{Camera, ended_as};
 use super::store::{self, Name};
 use crate::host::Call;
+use crate::ops::params::with_an_effect;
 use crate::ops::{effect, operation};
 
-/// Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Run {
-    pub world: Name,
-    /// The effect, or the text of an effect file.
-    #[schemars(with = "Spec")]
-    pub effect: Box<RawValue>,
-    #[serde(default)]
-    #[schemars(with = "Option<Parameters>")]
-    pub params: Option<Box<RawValue>>,
-    /// The base64 of each upload.
-    #[serde(default)]
-    pub files: BTreeMap<String, String>,
-    /// How long a recording waits for an approver.
-    #[serde(default)]
-    pub wait_ms: u64,
+with_an_effect! {
+    /// Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.
+    pub struct Run {
+        pub world: Name,
+        ..effect,
+        /// How long a recording waits for an approver.
+        #[serde(default)]
+        pub wait_ms: u64,
+    }
 }
 
 impl Run {

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::world::{Recording, World};
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::{Ledger, Note};
-use serde::de::DeserializeOwned;
+use sendonce_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 use super::appspace::space::{APP, Change, id_of};
+use crate::ops::notes::{self, content};
 
 /// The kind of a note that holds a `Recording`.
 pub const RECORDING: &str = "recording";
@@ -50,16 +50,6 @@ pub fn topic(world: &Name) -> String {
     format!("world/{world}")
 }
 
-/// A topic's notes, oldest first, without those that were erased.
-pub fn notes(ledger: &Ledger, topic: &str) -> Result<impl Iterator<Item = Result<Note>>> {
-    let read = ledger.notes(topic)?.into_iter().map(move |id| ledger.read_note(topic, id));
-    Ok(read.filter(|note| !matches!(note, Err(error) if error.code == "erased")))
-}
-
-pub fn content<T: DeserializeOwned>(note: &Note) -> Result<T> {
-    sendonce_core::cbor::decode(note.payloads.first().map_or(&[], |payload| payload.content()))
-}
-
 /// Erasing an effect that it is `about` destroys it.
 pub fn keep(
     ledger: &Ledger,
@@ -91,7 +81,7 @@ fn require(ledger: &Ledger, world: &Name) -> Result<()> {
 pub fn load(ledger: &Ledger, name: &Name) -> Result<World> {
     require(ledger, name)?;
     let mut world = World::default();
-    for note in notes(ledger, &topic(name))? {
+    for note in notes::all(ledger, &topic(name))? {
         let note = note?;
         if note.kind == RECORDING {
             world.record(note.id, content(&note)?);

@@ -1,37 +1,26 @@
 //! An app's effects. The caller describes them and the ledger sends them; the page only hears how they stand.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use sendonce_core::id::EffectId;
-use sendonce_core::spec::{Parameters, Spec};
 use sendonce_core::{Error, Result, effect::Stage as State};
 use sendonce_ledger::EffectView;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::app::App;
 use super::space::{Change, Space};
 use crate::host::Call;
 use crate::ops::effect::{Commit, Prepare, Rehearse, Run, Seal};
 use crate::ops::operation;
+use crate::ops::params::with_an_effect;
 use crate::ops::world::store::Name;
 
-/// Prepares and rehearses an effect, and tells the app. Nothing is sent, whatever the policy allows.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Stage {
-    pub surface: String,
-    pub world: Name,
-    /// The effect, or the text of an effect file.
-    #[schemars(with = "Spec")]
-    pub effect: Box<RawValue>,
-    #[serde(default)]
-    #[schemars(with = "Option<Parameters>")]
-    pub params: Option<Box<RawValue>>,
-    /// The base64 of each upload.
-    #[serde(default)]
-    pub files: BTreeMap<String, String>,
+with_an_effect! {
+    /// Prepares and rehearses an effect, and tells the app. Nothing is sent, whatever the policy allows.
+    pub struct Stage {
+        pub surface: String,
+        pub world: Name,
+        ..effect,
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

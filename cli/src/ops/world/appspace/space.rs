@@ -7,6 +7,7 @@ use sendonce_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 use super::app::Identity;
+use crate::ops::notes;
 use crate::ops::world::store::{self, Name};
 
 /// The kind of a note that holds a [`Change`].
@@ -46,9 +47,9 @@ pub struct Space {
 impl Space {
     pub fn read(ledger: &Ledger, world: &Name) -> Result<Self> {
         let mut space = Self::default();
-        for note in store::notes(ledger, &store::topic(world))? {
+        for note in notes::all(ledger, &store::topic(world))? {
             let note = note?;
-            match (note.kind == APP).then(|| store::content(&note)).transpose()? {
+            match (note.kind == APP).then(|| notes::content(&note)).transpose()? {
                 Some(Change::Captured { pair, adopted }) => {
                     space.active = adopted.then(|| id_of(note.id)).or(space.active);
                     space.pairs.push((id_of(note.id), pair));

@@ -14,8 +14,8 @@ use url::{Position, Url};
 
 use super::{Audit, Case, SUMMARY, Status, topic};
 use crate::ops::machine::project::Project;
-use crate::ops::operation;
-use crate::ops::world::store::{self, Name};
+use crate::ops::world::store::Name;
+use crate::ops::{notes, operation};
 
 /// For one case.
 const MOST_CHANGES: usize = 100;
@@ -54,7 +54,7 @@ pub struct Comparison {
 }
 
 operation!(Compare, "audit.compare", Agents, async |this, call| -> Comparison {
-    let read = |id| Audited::read(store::notes(&call.host.ledger, &topic(id))?.collect::<Result<_>>()?);
+    let read = |id| Audited::read(notes::all(&call.host.ledger, &topic(id))?.collect::<Result<_>>()?);
     Ok(read(&this.current)?.compare(&read(&this.reference)?, &this.tolerance))
 });
 
@@ -69,11 +69,11 @@ impl Audited {
     pub fn read(notes: Vec<Note>) -> Result<Self> {
         let absent =
             || Error::new("unknown_audit", "there is no finished audit here", "Use what `sendonce audit` gave.");
-        let audit: Audit = store::content(notes.iter().rfind(|note| note.kind == SUMMARY).ok_or_else(absent)?)?;
+        let audit: Audit = notes::content(notes.iter().rfind(|note| note.kind == SUMMARY).ok_or_else(absent)?)?;
         let mut recordings = HashMap::new();
         for note in notes.iter().filter(|note| audit.cases.iter().any(|case| case.recording == note.id)) {
             let picture = note.payloads.iter().skip(1).map(|it| it.content()).rfind(|picture| !picture.is_empty());
-            recordings.insert(note.id, (store::content(note)?, picture.unwrap_or_default().into()));
+            recordings.insert(note.id, (notes::content(note)?, picture.unwrap_or_default().into()));
         }
         Ok(Self { audit, recordings })
     }

@@ -1,8 +1,10 @@
 //! `run --each`: one effect for each row of a spreadsheet.
 
+mod ids;
+mod tally;
+
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Write;
+use std::collections::HashSet;
 use std::path::Path;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -10,23 +12,20 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use sendonce_actuators::web::LOGIN_FAILED;
 use sendonce_core::document::Document;
-use sendonce_core::effect::Stage;
-use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{MAX_FILE, Parameters, Spec, parameter_names};
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::EffectView;
-use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use self::ids::Ids;
+use self::tally::Tally;
 use super::Context;
-use super::effect::{RunOptions, exit_code, exit_for, raw, standing};
+use super::effect::RunOptions;
 use crate::ops::effect::{Prepare, Run};
-use crate::output::{Output, count, progress};
+use crate::output::progress;
 use crate::{files, rows};
 
-/// People see about this many lines on the rows that need attention. `--json` has them all.
-const SHOWN: usize = 10;
 /// An unknown outcome uses up its id, so a server that has stopped answering must not get every row.
 const MOST_UNKNOWN: usize = 10;
 const GO_ON: &str = "Run it again to go on with the remaining rows. None is sent twice.";
@@ -44,12 +43,13 @@ pub async fn run(context: &Context, options: &RunOptions, sheet: &Path) -> Resul
     let load = |row: &rows::Row| file.with(&source, &document, &parameters(row)).map_err(|error| error.at(place(row)));
 
     // Every row is read, and then every id is taken, before any step runs.
-    let mut lines = HashMap::<EffectId, usize>::new();
+    let mut ids = Ids::new(&document);
     for row in &rows {
         let id = Spec::from_document(&document, &parameters(row)).map_err(|error| error.at(place(row)))?.id;
-        check(row, &document, &id, &mut lines).map_err(|error| error.at(place(row)))?;
+        ids.add(row, id).map_err(|error| error.at(place(row)))?;
     }
-    drop(lines);
+    ids.refuse_rewritten(context, place).await?;
+    drop(ids);
     let prepare = async |row| {
         let effect = context.call(Prepare(load(row)?)).await.map_err(|error| error.at(place(row)))?;
         Ok::<_, Error>(effect.outcome.filter(|outcome| outcome.follows_a_lease()).map(|_| row.line))
@@ -100,84 +100,11 @@ pub async fn run(context: &Context, options: &RunOptions, sheet: &Path) -> Resul
             tell((done + 1) as f64 / rows.len() as f64);
         }
     };
-    let mut tally = Tally { output: context.output, totals: BTreeMap::new(), troubled: Vec::new(), exit: 0 };
+    let mut tally = Tally::new(context.output);
     if deadline.is_some() {
         // The approver needs them all before the first one waits.
         pass(None, &mut drop).await;
     }
     pass(deadline, &mut |effect| tally.add(&effect)).await;
     tally.finish(trouble.take())
-}
-
-fn check(row: &rows::Row, document: &Document, id: &EffectId, lines: &mut HashMap<EffectId, usize>) -> Result<()> {
-    let in_the_id = document.get("id").map(parameter_names).unwrap_or_default();
-    if let Some((name, _)) =
-        row.values.iter().find(|(name, value)| in_the_id.contains(*name) && value.trim().is_empty())
-    {
-        return Err(Error::new(
-            "bad_rows",
-            format!("the column {} is empty, and the id needs it", text::quote(name)),
-            "Fill it in, or take out the row.",
-        ));
-    }
-    match lines.insert(id.clone(), row.line) {
-        Some(first) => Err(Error::new(
-            "bad_rows",
-            format!("it has the id {id}, as line {first} does"),
-            "Put a column that differs in every row into the effect's `id`.",
-        )),
-        None => Ok(()),
-    }
-}
-
-/// Prints each effect as it ends and keeps only counts, so that memory does not grow with the answers.
-struct Tally {
-    output: Output,
-    totals: BTreeMap<String, usize>,
-    troubled: Vec<String>,
-    exit: u8,
-}
-
-impl Tally {
-    fn add(&mut self, effect: &EffectView) {
-        if self.output.json {
-            print_part(if self.totals.is_empty() { r#"{"effects":["# } else { "," }, effect, "");
-        }
-        *self.totals.entry(standing(effect)).or_default() += 1;
-        self.exit = self.exit.max(exit_code(effect));
-        if let Some(error) = effect.error.as_ref().filter(|_| self.troubled.len() < SHOWN) {
-            self.troubled.push(format!("  {}: {}: {error}", effect.id, standing(effect)));
-            let hint = format!("    {}", error.hint);
-            self.troubled.extend((!self.troubled.contains(&hint)).then_some(hint));
-        }
-    }
-
-    /// `halt` is why the remaining rows were not run.
-    fn finish(self, halt: Option<Error>) -> Result<u8> {
-        if let Some(error) = halt.clone().filter(|_| self.totals.is_empty()) {
-            return Err(error);
-        }
-        if self.output.json {
-            print_part(r#"],"error":"#, &halt, "}\n");
-        } else {
-            let totals: Vec<_> = self.totals.iter().map(|(standing, number)| format!("{number} {standing}")).collect();
-            let mut lines =
-                vec![format!("{}: {}", count(self.totals.values().sum::<usize>(), "effect"), totals.join(", "))];
-            lines.extend(self.troubled);
-            if self.totals.contains_key(&Stage::WaitingApproval.to_string()) {
-                lines.push(
-                    "Next, an approver: sendonce approve --waiting --key PRIVATE_KEY (--except ID leaves one out)"
-                        .into(),
-                );
-            }
-            self.output.print_as(&(), || lines);
-            halt.iter().for_each(|error| _ = self.output.error(error));
-        }
-        Ok(self.exit.max(halt.map_or(0, |_| exit_for(Outcome::NotSent))))
-    }
-}
-
-/// A reader that has gone is no reason to stop half way.
-fn print_part(before: &str, value: &impl Serialize, after: &str) {
-    let _ = write!(std::io::stdout(), "{before}{}{after}", text::visible(raw(value).get()));
 }
