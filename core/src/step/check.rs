@@ -55,9 +55,12 @@ impl DesktopStep {
             let says_something = ElementRef { app: None, ..element.clone() } != ElementRef::default();
             require(says_something, "`element_ref` is empty", "Give it a role, title, title_contains, value or path.")?;
         }
-        for part in self.text().map(Text::parts).unwrap_or_default() {
+        let describing = self.element_ref().into_iter().flat_map(|element| element.later.values());
+        let texts = describing.map(|text| (text, false)).chain(self.text().map(|text| (text, acts)));
+        for (part, takes_secrets) in texts.flat_map(|(text, takes)| text.parts().into_iter().map(move |it| (it, takes)))
+        {
             match part {
-                Text::Known(template) if !acts => drop(template.plain()?),
+                Text::Known(template) if !takes_secrets => drop(template.plain()?),
                 Text::Saved { saved: name } => {
                     let message = format!("no earlier sensor saves {}", text::quote(name));
                     require(saved.contains(name), message, "Give a sensor that `save_as`.")?;

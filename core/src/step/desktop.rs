@@ -1,5 +1,6 @@
 //! Steps on the desktop: actions, sensors and verifiers.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -211,6 +212,18 @@ pub struct ElementRef {
     pub value: Option<String>,
     /// From the app down, a child at a time.
     pub path: Option<Vec<Segment>>,
+    /// The keys that hold what a sensor saved, and so are known only as the steps run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub later: BTreeMap<Describing, Text>,
+}
+
+/// A key of an [`ElementRef`] that may hold what a sensor saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Describing {
+    Title,
+    TitleContains,
+    Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
