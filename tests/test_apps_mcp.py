@@ -5,9 +5,12 @@ import json
 import sys
 from pathlib import Path
 
-from support.host import BAD_INPUT, CONFIRMED, CONTRADICTED, REPOSITORY
+import mcp
+
+from support.host import BAD_INPUT, BINARY, CONFIRMED, CONTRADICTED, REPOSITORY
 from support.mcp_client import session, use
 from support.resident import ALLOW, add, call, notes, signed
+from support.waiting import PATIENCE
 
 FILESYSTEM = REPOSITORY / "target/servers/node_modules/.bin/mcp-server-filesystem"
 TIME = Path(sys.executable).with_name("mcp-server-time")
@@ -29,6 +32,28 @@ def test_exports_are_tools_as_soon_as_their_app_is_added(host):
             assert (await client.call_tool("notes__get", {"number": 9})).is_error
 
     asyncio.run(story())
+
+
+def test_clients_of_either_protocol_are_told_when_the_tools_change(host):
+    server = mcp.StdioServerParameters(command=str(BINARY), args=["mcp"], env=host.env)
+
+    async def names(client):
+        return [tool.name for tool in (await client.list_tools()).tools if "__" in tool.name]
+
+    async def story():
+        told = asyncio.Queue()
+        async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams, message_handler=told.put) as old:
+            assert (await old.initialize()).capabilities.tools.list_changed and await names(old) == []
+            add(host, "probe")
+            assert (await told.get()).method == "notifications/tools/list_changed"
+            assert await names(old) == ["probe__run"]
+        async with mcp.Client(server) as new, new.listen(tools_list_changed=True) as changes:
+            assert await names(new) == ["probe__run"]
+            host.ok("app", "remove", "probe")
+            await anext(changes)
+            assert await names(new) == []
+
+    asyncio.run(asyncio.wait_for(story(), PATIENCE))
 
 
 def test_the_filesystem_servers_calls_need_a_grant_whatever_it_claims_and_are_made_once(host):

@@ -26,7 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Route {
     /// Cancels all of the client's requests.
     pub stop: CancellationToken,
-    gone: CancellationToken,
+    /// Fires when the client will ask no more.
+    pub gone: CancellationToken,
     to: Destination,
     running: Arc<Semaphore>,
     room: Arc<Semaphore>,

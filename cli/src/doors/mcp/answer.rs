@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rmcp::model::{CallToolResult, ContentBlock};
-use sendonce_core::{Error, text};
+use sendonce_core::Error;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -47,9 +47,9 @@ pub fn result(method: &str, answer: &RawValue) -> CallToolResult {
 fn advice(id: &str) -> String {
     format!(
         "Nothing was sent. Tell the person what this write does, and that an approver must run: \
-         sendonce approve {} --key PRIVATE_KEY (with the same --dir as this server). Then call effect_commit with {}, and again while it still waits. \
+         {} (with the same --dir as this server). Then call effect_commit with {}, and again while it still waits. \
          Do not repeat the steps.",
-        text::shell(id),
+        id.parse::<sendonce_core::id::EffectId>().map(|id| id.approval_command()).unwrap_or_default(),
         json!({ "id": id, "wait_ms": WAIT_MS }),
     )
 }
