@@ -195,3 +195,12 @@ def test_ids_that_a_spreadsheet_has_rewritten_are_not_sent_again(allowing, shop,
 
     allowing.ok("prepare", payments, "--param", "number=7", "--param", "amount=1.50")
     assert (run("7").code, len(shop.writes)) == (0, 3)
+
+
+def test_an_answer_indented_with_tabs_is_printed_as_json(allowing, shop, payments):
+    shop.answer_payments(Reply(200, b'{\n\t"paid": "a\\tb"\r\n}', [("Content-Type", "application/json")]))
+
+    [row] = allowing.ok("run", payments, "--each", sheet(allowing, 1))["effects"]
+    shown, called = allowing.ok("show", "pay-0"), allowing.plain("call", "effect.show", '{"id": "pay-0"}')
+
+    assert [it["response"]["json"] for it in (row, shown, called)] == [{"paid": "a\tb"}] * 3

@@ -26,9 +26,14 @@ impl Output {
     }
 
     pub fn print_as(self, answer: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> u8 {
-        // JSON's own escapes leave some characters that a terminal obeys.
-        let lines = if self.json { serde_json::to_string(answer).into_iter().collect() } else { lines() };
-        write(std::io::stdout().lock(), lines);
+        if self.json {
+            // Written as it is made: an answer can list a million effects.
+            let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+            write_json(&mut out, answer);
+            write(out, [""]);
+        } else {
+            write(std::io::stdout().lock(), lines());
+        }
         0
     }
 
@@ -39,6 +44,24 @@ impl Output {
             tell([format!("error: {error}"), error.hint.clone()]);
         }
         if error.is_bad_input() { BAD_INPUT } else { 1 }
+    }
+}
+
+pub fn write_json(out: impl Write, value: &impl Serialize) {
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(out, Visible));
+}
+
+/// JSON's own escapes leave some characters that a terminal obeys.
+struct Visible;
+
+impl serde_json::ser::Formatter for Visible {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> std::io::Result<()> {
+        out.write_all(text::visible(fragment).as_bytes())
+    }
+
+    fn write_raw_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> std::io::Result<()> {
+        // These can only be white space here, and an escape between two tokens would not be JSON.
+        self.write_string_fragment(out, &fragment.replace(['\t', '\n', '\r'], " "))
     }
 }
 

@@ -8,6 +8,7 @@ use super::Context;
 use crate::doors::lines::MAX_MESSAGE;
 use crate::files;
 use crate::ops::table::{Entry, TABLE};
+use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -39,7 +40,7 @@ impl Command {
                 let params = RawValue::from_string(params).map_err(refuse)?;
                 context.catch_interrupts();
                 let answer = context.call_by_name(Entry::named(&method)?, &params).await?;
-                Ok(context.output.print_as(&answer, || vec![answer.get().into()]))
+                Ok(Output { json: true }.print_as(&answer, Vec::new))
             }
         }
     }

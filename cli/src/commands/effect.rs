@@ -156,7 +156,7 @@ pub fn standing(effect: &EffectView) -> String {
 
 impl Present for EffectView {
     fn lines(&self) -> Vec<String> {
-        let id = text::shell(self.id.as_str());
+        let command = |verb| self.id.command(verb, &[]);
         let mut lines = vec![format!("{}: {}", self.id, standing(self))];
         lines.extend((!self.purpose.is_empty()).then(|| format!("  purpose   {}", text::clip(&self.purpose))));
         lines.extend(self.request.iter().map(|request| format!("  request   {}", text::clip(&request.to_string()))));
@@ -178,17 +178,17 @@ impl Present for EffectView {
         lines.extend(self.warnings.iter().map(|warning| format!("  warning   {warning}")));
         lines.extend(
             (self.has_screenshot && self.error.is_some())
-                .then(|| format!("  picture   sendonce show {id} --screenshot page.png")),
+                .then(|| format!("  picture   {}", self.id.command("show", &["--screenshot", "page.png"]))),
         );
         lines.extend(self.receipt.iter().map(|receipt| format!("  receipt   {receipt}")));
         lines.extend(match (&self.error, self.state) {
             (Some(error), _) => vec![format!("  cause     {error}"), error.hint.clone()],
-            (None, Stage::Prepared) => vec![format!("Next: sendonce rehearse {id}")],
+            (None, Stage::Prepared) => vec![format!("Next: {}", command("rehearse"))],
             (None, Stage::WaitingApproval) => {
-                vec![format!("Nothing was sent. Next, an approver: sendonce approve {id} --key PRIVATE_KEY")]
+                vec![format!("Nothing was sent. Next, an approver: {}", self.id.approval_command())]
             }
-            (None, Stage::Approved) => vec![format!("Next: run it again, or sendonce commit {id}")],
-            (None, Stage::Sending) => vec![format!("It is being sent. To wait for the result: sendonce commit {id}")],
+            (None, Stage::Approved) => vec![format!("Next: run it again, or {}", command("commit"))],
+            (None, Stage::Sending) => vec![format!("It is being sent. To wait for the result: {}", command("commit"))],
             (None, Stage::Finished | Stage::Sealed) => Vec::new(),
         });
         lines
@@ -211,7 +211,7 @@ impl Present for Listing {
             )
         };
         let earlier =
-            self.earlier.iter().map(|id| format!("Earlier ones: sendonce list --before {}", text::shell(id.as_str())));
+            self.earlier.iter().map(|id| format!("Earlier ones: sendonce list --before={}", text::shell(id.as_str())));
         self.effects.iter().map(row).chain(earlier).collect()
     }
 }

@@ -5,12 +5,12 @@ use std::io::Write;
 
 use sendonce_core::effect::Stage;
 use sendonce_core::outcome::Outcome;
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::EffectView;
 use serde::Serialize;
 
-use crate::commands::effect::{exit_code, exit_for, raw, standing};
-use crate::output::{Output, count};
+use crate::commands::effect::{exit_code, exit_for, standing};
+use crate::output::{Output, count, write_json};
 
 /// People see about this many lines on the rows that need attention. `--json` has them all.
 const SHOWN: usize = 10;
@@ -68,5 +68,8 @@ impl Tally {
 
 /// A reader that has gone is no reason to stop half way.
 fn print_part(before: &str, value: &impl Serialize, after: &str) {
-    let _ = write!(std::io::stdout(), "{before}{}{after}", text::visible(raw(value).get()));
+    let mut part = Vec::from(before);
+    write_json(&mut part, value);
+    part.extend_from_slice(after.as_bytes());
+    let _ = std::io::stdout().write_all(&part);
 }

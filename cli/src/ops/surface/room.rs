@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use sendonce_core::node::clip;
+use sendonce_core::text::clip_to;
 use serde::Serialize;
 
 /// Bytes of JSON for one text.
@@ -30,7 +30,7 @@ pub fn within(text: &str, room: usize) -> String {
         used += weight(c) - 2;
         used <= room
     });
-    clip(text, fit.count())
+    clip_to(text, fit.count())
 }
 
 pub fn short(text: &str) -> String {
