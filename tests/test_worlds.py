@@ -228,3 +228,22 @@ def test_the_manual_works_through_a_running_host(allowing, shop):
     printed = [result.out for result in type_in(allowing, example("worlds.md", "sh"))]
     assert "confirmed in the world shop" in printed[1] and 'status "Paid"' in printed[-1]
     assert len(shop.writes) == 1
+
+
+def test_a_running_host_sees_new_recordings_and_erasures_at_once(allowing, shop):
+    def record(amount):
+        allowing.ok("world", "record", shop.by_http(amount, id=f"pay-{amount}"), "--name", "api")
+
+    with rpc.stdio(allowing) as agent:
+
+        def replayed():
+            return [agent("world.run", world="api", effect=shop.by_http(amount))["outcome"] for amount in "12"]
+
+        assert agent("world.list") == {"worlds": []}
+        record("1")
+        assert replayed() == ["confirmed", "not_sent"]
+        record("2")
+        assert replayed() == ["confirmed", "confirmed"]
+        allowing.ok("erase", "pay-1", "--key", allowing.key, "--reason", "asked", "--yes")
+        assert replayed() == ["not_sent", "confirmed"]
+    assert allowing.ok("world", "list")["worlds"] == ["api"]

@@ -265,6 +265,10 @@ Replay = TypedDict('Replay', {
     'recorded_as': 'NotRequired[str | None]',
 })
 
+Worlds = TypedDict('Worlds', {
+    'worlds': 'list[str]',
+})
+
 OutlinePage = TypedDict('OutlinePage', {
     'text': 'str',
     'digest': 'str',
@@ -557,6 +561,8 @@ class _World(Protocol):
         'Runs an effect for real, as `effect.run` does. Once it is sent, what was seen is kept in the world.'
     def run(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Replay:
         'Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.'
+    def list(self, *, timeout: float | None = None) -> Worlds:
+        'Lists the worlds.'
     def open(self, *, world: str, state: str | None = ..., continuation: str | None = ..., timeout: float | None = None) -> Place:
         'Shows a state of a recorded world: what was seen there, and the edges from it.'
     def traverse(self, *, world: str, state: str | None = ..., steps: Sequence[Mapping[str, Any]], timeout: float | None = None) -> Place:
@@ -705,6 +711,8 @@ class _AsyncWorld(Protocol):
         'Runs an effect for real, as `effect.run` does. Once it is sent, what was seen is kept in the world.'
     async def run(self, *, world: str, effect: Mapping[str, Any], params: Mapping[str, Any] | None = ..., files: Mapping[str, Any] = ..., wait_ms: int = ..., timeout: float | None = None) -> Replay:
         'Replays an effect in a recorded world. Nothing live is reached, and no effect is recorded.'
+    async def list(self, *, timeout: float | None = None) -> Worlds:
+        'Lists the worlds.'
     async def open(self, *, world: str, state: str | None = ..., continuation: str | None = ..., timeout: float | None = None) -> Place:
         'Shows a state of a recorded world: what was seen there, and the edges from it.'
     async def traverse(self, *, world: str, state: str | None = ..., steps: Sequence[Mapping[str, Any]], timeout: float | None = None) -> Place:

@@ -15,7 +15,7 @@ use super::effect::{EffectFile, exit_code, exit_for};
 use super::{Context, milliseconds};
 use crate::files;
 use crate::ops::effect;
-use crate::ops::world::explore::{Coverage, Covered, Open, Place};
+use crate::ops::world::explore::{Coverage, Covered, List, Open, Place};
 use crate::ops::world::record::{Record, Replay, Run};
 use crate::ops::world::store::{self, Name};
 use crate::output::{Present, count, progress, tell};
@@ -41,6 +41,7 @@ pub enum World {
         #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
         wait: Option<u64>,
     },
+    List(List),
     Open(Open),
     Coverage(Coverage),
     /// Writes a pack of a world and the effects that were recorded in it.
@@ -76,11 +77,16 @@ impl World {
                 }]);
                 Ok(exit_code(&effect))
             }
+            Self::List(list) => {
+                let all = context.call(list).await?;
+                let names = all.worlds.iter().map(|name| format!("  {name}"));
+                Ok(output.print_as(&all, || [count(all.worlds.len(), "world")].into_iter().chain(names).collect()))
+            }
             Self::Open(open) => Ok(output.print(&context.call(open).await?)),
             Self::Coverage(coverage) => Ok(output.print(&context.call(coverage).await?)),
             Self::Pack { world, out } => {
-                let recordings = store::load(&context.host()?.ledger, &world)?.recordings;
-                let effects = recordings.into_values().map(|recording| Subject::Effect(recording.spec.id));
+                let graph = store::load(&context.host()?.ledger, &world)?;
+                let effects = graph.recordings.values().map(|recording| Subject::Effect(recording.spec.id.clone()));
                 let packed = pack(context, effects.chain([Subject::Topic(store::topic(&world))]), &out)?;
                 let wrote = format!("Wrote {world} and {} to {}.", count(packed.effects, "effect"), out.display());
                 Ok(output.print_as(&packed, || vec![wrote]))

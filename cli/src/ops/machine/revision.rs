@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::chunks::{self, Manifest, Reader, Store};
 use super::project::Project;
-use crate::ops::notes::contents;
+use crate::ops::notes::catalogued;
 
-/// Names each session, since topics cannot be listed.
 const CATALOGUE: &str = "sessions";
 /// A chunk is stored again only if none of this many latest revisions has it.
 const REMEMBERED: usize = 32;
@@ -144,13 +143,7 @@ impl Name {
     }
 
     pub fn all(ledger: &Ledger) -> Result<Vec<Self>> {
-        let mut names = Vec::new();
-        for name in contents::<Self>(ledger, CATALOGUE)? {
-            if !name.ids(ledger)?.is_empty() {
-                names.push(name);
-            }
-        }
-        Ok(names)
+        catalogued(ledger, CATALOGUE, Self::topic)
     }
 }
 

@@ -16,6 +16,20 @@ use super::store::{self, Name};
 use crate::ops::operation;
 use crate::ops::params::as_in_an_effect;
 
+/// Lists the worlds.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct List {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Worlds {
+    pub worlds: Vec<Name>,
+}
+
+operation!(List, "world.list", Agents, async |_, call| -> Worlds {
+    Ok(Worlds { worlds: store::names(&call.host.ledger)? })
+});
+
 /// Shows a state of a recorded world: what was seen there, and the edges from it.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]

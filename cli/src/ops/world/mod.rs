@@ -11,6 +11,7 @@ pub mod store;
 super::entries!(
     record::Record,
     record::Run,
+    explore::List,
     explore::Open,
     explore::Traverse,
     explore::Evaluate,

@@ -64,6 +64,7 @@ operation!(Record, "world.record", Agents, async |Record(run), call| -> EffectVi
         // A replay runs no `check`, so it ends as the send itself did.
         recording.outcome = effect.settled.as_ref().map(|settled| settled.was).or(effect.outcome);
         let pictures = camera.develop(&mut recording);
+        store::enlist(&host.ledger, &world)?;
         store::keep(&host.ledger, &store::topic(&world), std::slice::from_ref(&effect.id), &recording, &pictures)?;
     }
     Ok(effect)
@@ -138,7 +139,7 @@ fn judge(recorded: &Recording, spec: &Spec) -> Result<Recording> {
         let fits = is_lost || spec.expect == recorded.spec.expect;
         return if fits { Ok(judged) } else { Err(not_recorded("it was recorded with another `expect`")) };
     };
-    let direct = spec.steps.iter().all(|step| matches!(step, Step::Http(_) | Step::Wait { target: None, .. }));
+    let direct = matches!(spec.steps.iter().rfind(|step| step.acts()), Some(Step::Http(_)));
     let trouble = recorded.report.error.clone().filter(|error| error.code == "follow_up_failed");
     let ending = ending(response, recorded.judge(spec)?.as_ref(), direct, trouble);
     (judged.outcome, judged.report.error) = (Some(ending.outcome), ending.report.error);

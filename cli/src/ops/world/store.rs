@@ -1,17 +1,20 @@
-//! A world is a topic. Its graph is built from the notes each time, so what is erased is gone from it at once.
+//! A world is a topic. Its graph is built from the notes, and again without any that is erased.
+
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::world::{Recording, World};
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::Ledger;
+use sendonce_ledger::{Ledger, Note};
 use serde::{Deserialize, Serialize};
 
 use super::appspace::space::{APP, Change, id_of};
-use crate::ops::notes::{self, content};
+use crate::ops::notes::{self, Summaries, Summary, content};
 
 /// The kind of a note that holds a `Recording`.
 pub const RECORDING: &str = "recording";
+const CATALOGUE: &str = "worlds";
 const MOST_NOTES: usize = 2000;
 
 /// Letters, digits, `.`, `_` and `-`.
@@ -78,18 +81,42 @@ fn require(ledger: &Ledger, world: &Name) -> Result<()> {
     Ok(())
 }
 
-pub fn load(ledger: &Ledger, name: &Name) -> Result<World> {
+pub fn load(ledger: &Ledger, name: &Name) -> Result<Arc<World>> {
+    static WORLDS: Summaries<World> = Summaries::new();
     require(ledger, name)?;
-    let mut world = World::default();
-    for note in notes::all(ledger, &topic(name))? {
-        let note = note?;
+    WORLDS.of(ledger, &topic(name))
+}
+
+impl Summary for World {
+    fn add(&mut self, note: Note) -> Result<()> {
         if note.kind == RECORDING {
-            world.record(note.id, content(&note)?);
+            self.record(note.id, content(&note)?);
         } else if note.kind == APP
             && let Change::Captured { pair, .. } = content(&note)?
         {
-            world.branch(id_of(note.id), &pair.from, pair.label, pair.sight);
+            self.branch(id_of(note.id), &pair.from, pair.label, pair.sight);
         }
+        Ok(())
     }
-    Ok(world)
+
+    fn is_stale(&self, ledger: &Ledger) -> Result<bool> {
+        for recording in self.recordings.values() {
+            if ledger.effect(&recording.spec.id)?.erased.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Call it before a note is added to the world.
+pub fn enlist(ledger: &Ledger, world: &Name) -> Result<()> {
+    if ledger.notes(&topic(world))?.is_empty() {
+        ledger.note(CATALOGUE, "world", world, &[])?;
+    }
+    Ok(())
+}
+
+pub fn names(ledger: &Ledger) -> Result<Vec<Name>> {
+    notes::catalogued(ledger, CATALOGUE, topic)
 }

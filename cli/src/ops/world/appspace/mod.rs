@@ -32,7 +32,7 @@ pub struct Attached {
     pub effects: Vec<EffectId>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Kept {
     /// Also a state of the world.
     pub checkpoint: String,
@@ -51,8 +51,8 @@ impl Kept {
 operation!(Attach, "appspace.attach", Agents, async |this, call| -> Attached {
     let app = App::on(call, &this.surface).await?.identity;
     let space = Space::read(&call.host.ledger, &this.world)?;
-    let checkpoints = space.pairs.iter().filter(|(_, pair)| pair.app == app).map(|(id, pair)| Kept::of(id, pair));
-    Ok(Attached { checkpoints: checkpoints.collect(), effects: space.effects(&app), active: space.active, app })
+    let checkpoints = space.entries.iter().filter(|entry| entry.app == app).map(|entry| entry.kept.clone());
+    Ok(Attached { checkpoints: checkpoints.collect(), effects: space.effects(&app), active: space.active.clone(), app })
 });
 
 /// Keeps the app's and Python's state as a candidate. The active checkpoint stays.
@@ -91,6 +91,7 @@ impl Branch {
             if adopted { space.is_active(parent.as_deref()) } else { Ok(()) }
         };
         allowed(&space)?;
+        drop(space);
         let state = app.save().await?;
         let python = if self.app_only { None } else { Some(call.host.machine.checkpoint(call).await?.checkpoint) };
         let sight = app.sight().await?;
@@ -119,23 +120,24 @@ pub struct Restore {
 }
 
 operation!(Restore, "appspace.restore", Agents, async |this, call| -> Kept {
-    this.restore(call, &Space::read(&call.host.ledger, &this.world)?).await
+    this.restore(call, &*Space::read(&call.host.ledger, &this.world)?).await
 });
 
 impl Restore {
     async fn restore(&self, call: &Call, space: &Space) -> Result<Kept> {
         let app = App::on(call, &self.surface).await?;
         let (pair, before) = (space.pair(&self.checkpoint, &app.identity)?, app.save().await?);
+        let state = pair.state(&call.host.ledger, &self.world)?;
         // Python goes last, since its restore changes nothing when it fails.
         let both = async {
-            app.load(&pair.state).await?;
+            app.load(&state).await?;
             app.tell(&call.host.ledger, &space.effects(&app.identity)).await?;
-            match pair.python.filter(|_| !self.app_only) {
+            match pair.kept.python.filter(|_| !self.app_only) {
                 Some(checkpoint) => call.host.machine.restore(call, checkpoint).await,
                 None => Ok(()),
             }
         };
-        let Err(error) = both.await else { return Ok(Kept::of(&self.checkpoint, pair)) };
+        let Err(error) = both.await else { return Ok(pair.kept.clone()) };
         Err(match app.load(&before).await {
             Ok(()) => error.at("nothing was restored"),
             Err(again) => {

@@ -1,13 +1,16 @@
 //! An app's checkpoints and staged effects, as notes of a world.
 
+use std::sync::Arc;
+
 use sendonce_core::id::{EffectId, RecordId};
 use sendonce_core::world::Sight;
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::Ledger;
+use sendonce_ledger::{Ledger, Note};
 use serde::{Deserialize, Serialize};
 
+use super::Kept;
 use super::app::Identity;
-use crate::ops::notes;
+use crate::ops::notes::{self, Summaries, Summary};
 use crate::ops::world::store::{self, Name};
 
 /// The kind of a note that holds a [`Change`].
@@ -37,29 +40,48 @@ pub fn id_of(note: RecordId) -> String {
     format!("{:.16}", note.to_string())
 }
 
+/// A [`Pair`] without its bulk.
+pub struct Entry {
+    note: RecordId,
+    pub app: Identity,
+    pub kept: Kept,
+}
+
 #[derive(Default)]
 pub struct Space {
     pub active: Option<String>,
-    pub pairs: Vec<(String, Box<Pair>)>,
+    pub entries: Vec<Entry>,
     staged: Vec<(Identity, EffectId)>,
 }
 
-impl Space {
-    pub fn read(ledger: &Ledger, world: &Name) -> Result<Self> {
-        let mut space = Self::default();
-        for note in notes::all(ledger, &store::topic(world))? {
-            let note = note?;
-            match (note.kind == APP).then(|| notes::content(&note)).transpose()? {
-                Some(Change::Captured { pair, adopted }) => {
-                    space.active = adopted.then(|| id_of(note.id)).or(space.active);
-                    space.pairs.push((id_of(note.id), pair));
-                }
-                Some(Change::Adopted(id)) => space.active = Some(id),
-                Some(Change::Staged { app, effect }) => space.staged.push((app, effect)),
-                None => {}
+impl Summary for Space {
+    fn add(&mut self, note: Note) -> Result<()> {
+        match (note.kind == APP).then(|| notes::content(&note)).transpose()? {
+            Some(Change::Captured { pair, adopted }) => {
+                self.active = adopted.then(|| id_of(note.id)).or(self.active.take());
+                self.entries.push(Entry { note: note.id, kept: Kept::of(&id_of(note.id), &pair), app: pair.app });
             }
+            Some(Change::Adopted(id)) => self.active = Some(id),
+            Some(Change::Staged { app, effect }) => self.staged.push((app, effect)),
+            None => {}
         }
-        Ok(space)
+        Ok(())
+    }
+}
+
+impl Entry {
+    pub fn state(&self, ledger: &Ledger, world: &Name) -> Result<String> {
+        match notes::content(&ledger.read_note(&store::topic(world), self.note)?)? {
+            Change::Captured { pair, .. } => Ok(pair.state),
+            _ => unreachable!("an entry is made only of a captured pair"),
+        }
+    }
+}
+
+impl Space {
+    pub fn read(ledger: &Ledger, world: &Name) -> Result<Arc<Self>> {
+        static SPACES: Summaries<Space> = Summaries::new();
+        SPACES.of(ledger, &store::topic(world))
     }
 
     /// Notes the change, if `allowed` accepts the space as it is at that very moment.
@@ -71,7 +93,8 @@ impl Space {
     ) -> Result<RecordId> {
         loop {
             let head = store::room(ledger, world)?;
-            allowed(&Self::read(ledger, world)?)?;
+            allowed(&*Self::read(ledger, world)?)?;
+            store::enlist(ledger, world)?;
             match ledger.note_after(&store::topic(world), head, APP, change, &[]) {
                 Err(error) if error.code == "head_moved" => {}
                 noted => return noted,
@@ -79,8 +102,8 @@ impl Space {
         }
     }
 
-    pub fn pair(&self, id: &str, app: &Identity) -> Result<&Pair> {
-        let Some((_, pair)) = self.pairs.iter().find(|(own, _)| own == id) else {
+    pub fn pair(&self, id: &str, app: &Identity) -> Result<&Entry> {
+        let Some(pair) = self.entries.iter().find(|entry| entry.kept.checkpoint == id) else {
             let message = format!("this world has no checkpoint {}", text::quote(&text::clip(id)));
             return Err(Error::new("unknown_checkpoint", message, "`appspace.attach` lists them."));
         };

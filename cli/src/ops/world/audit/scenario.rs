@@ -10,7 +10,7 @@ use sendonce_core::record::Subject;
 use sendonce_core::spec::Spec;
 use sendonce_core::step::Step;
 use sendonce_core::world::Recording;
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::{Submission, cancelled};
 
 use super::contract::Scenario;
@@ -62,8 +62,7 @@ impl Auditor<'_> {
             pictures.extend(payloads.iter().skip(1).next_back().map(|picture| picture.content().into()));
         }
         if effect.outcome.is_none() {
-            let id = text::shell(effect.id.as_str());
-            let hint = format!("Audit again after: sendonce approve {id} --key PRIVATE_KEY");
+            let hint = format!("Audit again after: {}", effect.id.approval_command());
             recording.report.error = Some(Error::new("waiting_approval", "its write waits for an approver", hint));
         }
         Ok((recording, pictures))
