@@ -58,7 +58,9 @@ def theirs(path: Path, megabytes: int) -> dict[str, float]:
     exec(BUILD.format(megabytes), {}, state)
     image = cloudpickle.dumps(state)
 
-    def save() -> None:
+    new_paths = (path.with_suffix(f".{number}") for number in range(REPEATS))
+
+    def save(path: Path) -> None:
         with path.open("wb") as out:
             cloudpickle.dump(state, out)
             out.flush()
@@ -67,8 +69,8 @@ def theirs(path: Path, megabytes: int) -> dict[str, float]:
     return {
         "checkpoint": median_ms(lambda: cloudpickle.dumps(state), REPEATS),
         "restore": median_ms(lambda: cloudpickle.loads(image), REPEATS),
-        "first save": median_ms(save, REPEATS),
-        "save after a small change": median_ms(save, REPEATS),
+        "first save": median_ms(lambda: save(next(new_paths)), REPEATS),
+        "save after a small change": median_ms(lambda: save(path), REPEATS),
         "reopen in a new process": median_ms(lambda: command(sys.executable, "-c", COLD_LOAD, path), REPEATS),
     }
 
