@@ -5,7 +5,7 @@ import pytest
 from support.applications import example, session_of
 from support.host import CONFIRMED, NOT_SENT, UNKNOWN, WAITING
 from support.marks import cases
-from support.messages import DROP, Hold, data, html
+from support.messages import DROP, Hold, data, html, redirect
 from support.steps import briefly, effect, http, named, visit
 
 SATISFIED = (0, "already_satisfied")
@@ -66,8 +66,9 @@ def test_what_has_happened_already_is_not_sent(host, shop, refund, approved_firs
     assert host.audited() == {"refund-7": "already_satisfied"}
 
 
-def test_nothing_is_sent_while_the_check_cannot_tell(allowing, shop, refund):
-    shop.routes["GET /orders/7"] = data({}, 503)
+@cases("answer", failure=data({}, 503), redirect=redirect(302, "/login"))
+def test_nothing_is_sent_while_the_check_cannot_tell(allowing, shop, refund, answer):
+    shop.routes["GET /orders/7"] = answer
     result = allowing("run", *refund)
     assert (result.ending, result.error["code"], shop.writes) == (NOT_SENT, "read_failed", [])
 

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from support.host import BAD_INPUT, NOT_SENT
 from support.marks import both_schemes, cases
-from support.messages import DROP, Hold, data
+from support.messages import DROP, Hold, Reply, data
 from support.surfaces import Curl, Gate
 from support.waiting import PATIENCE, eventually
 
@@ -88,6 +88,30 @@ def test_equal_writes_at_once_are_one_request_and_all_get_its_answer(host, gate,
     hold.release()
 
     assert ([client.finish() for client in clients], shop.written) == ([(200, '{"paid": 7}')] * 3, ["/payments"])
+
+
+def test_another_accounts_equal_write_takes_neither_the_grant_nor_the_answer(host, gate, shop):
+    def pay(token):
+        return Curl(gate, f"{shop.url}/payments", "--data", "amount=1", "--header", f"Authorization: Bearer {token}")
+
+    first = pay("ana")
+    [effect] = gate.effects("waiting_approval")
+    assert pay("ben").finish()[0] == 409
+
+    host.approve(effect["id"])
+    assert first.finish()[0] == 200
+    assert [write.headers["Authorization"] for write in shop.writes] == ["Bearer ana"]
+
+
+def test_a_retry_never_gets_an_answer_that_the_record_could_not_keep_whole(open_gate, shop):
+    shop.answer_payments(hold := Hold(Reply(200, b"%PDF\xff\xfe")))
+    client = open_gate.post(f"{shop.url}/payments")
+    hold.wait_until_reached()
+    client.leave()
+    open_gate.effects("sending")
+    hold.release()
+    open_gate.effects("finished")
+    assert (open_gate.post(f"{shop.url}/payments").finish()[0], shop.written) == (409, ["/payments"])
 
 
 def test_a_client_that_left_before_the_answer_gets_it_on_its_retry_at_any_gate(open_gate, allowing, shop):

@@ -1,8 +1,12 @@
 //! The host's secrets: where each may go, and how it is kept out of everything else.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use sendonce_core::id::Time;
+use sendonce_core::request::Request;
 use sendonce_core::template::{TOTP, Template};
 use sendonce_core::{Error, Result, totp};
 use url::Url;
@@ -12,9 +16,9 @@ const SHORTEST: usize = 4;
 
 /// Has no `Debug` or `Display`, so that no value can reach a log.
 #[derive(Clone, Default)]
-pub struct Secrets(Vec<Secret>);
+pub struct Secrets(Vec<Arc<Secret>>);
 
-#[derive(Clone)]
+/// Shared and never cloned: a pattern's clone starts with an empty cache, which costs more than a search.
 struct Secret {
     name: String,
     origins: Vec<String>,
@@ -28,9 +32,13 @@ impl Secrets {
     pub fn new(named: impl IntoIterator<Item = (String, Vec<String>, Option<String>)>) -> Self {
         let secret = |(name, origins, value): (String, Vec<String>, Option<String>)| {
             let spellings = value.as_deref().filter(|value| value.len() >= SHORTEST).and_then(spellings);
-            Secret { name, origins, value: value.filter(|_| spellings.is_some()), spellings }
+            Arc::new(Secret { name, origins, value: value.filter(|_| spellings.is_some()), spellings })
         };
         Self(named.into_iter().map(secret).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn extend(&mut self, more: Self) {
@@ -52,7 +60,7 @@ impl Secrets {
     }
 
     /// The names of the secrets that have just given this one-time code.
-    pub fn behind_code<'a>(&'a self, code: &'a str) -> impl Iterator<Item = &'a str> {
+    fn behind_code<'a>(&'a self, code: &'a str) -> impl Iterator<Item = &'a str> {
         let gave = move |seed: &str| {
             (0..3).any(|ago| totp::code(seed, Time(now().0 - ago * totp::PERIOD_MS)).is_some_and(|it| it == code))
         };
@@ -64,12 +72,12 @@ impl Secrets {
 
     fn stored(&self, name: &str, destination: &Url) -> Result<&str> {
         let origin = destination.origin().ascii_serialization();
-        let add = format!("To permit it: sendonce policy add --secret {name}={origin} --key PRIVATE_KEY");
+        let add = || format!("To permit it: sendonce policy add --secret {name}={origin} --key PRIVATE_KEY");
         let Some(secret) = self.0.iter().find(|secret| secret.name == name) else {
-            return Err(Error::new("secret_unknown", format!("the policy names no secret {name}"), add));
+            return Err(Error::new("secret_unknown", format!("the policy names no secret {name}"), add()));
         };
         if !secret.origins.contains(&origin) {
-            return Err(Error::new("secret_refused", format!("the secret {name} may not go to {origin}"), add));
+            return Err(Error::new("secret_refused", format!("the secret {name} may not go to {origin}"), add()));
         }
         secret.value.as_deref().ok_or_else(|| {
             let message = format!("the host's environment has no {name} of {SHORTEST} bytes to 16 KiB");
@@ -79,11 +87,27 @@ impl Secrets {
 
     /// Replaces each secret with `${secret:NAME}`.
     pub fn redact(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())).into_owned()
+        match self.redacted(text.as_bytes()) {
+            Cow::Borrowed(_) => text.into(),
+            Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        }
     }
 
-    /// The same for a request, where text that only looks like a secret's name must not read as the secret.
-    pub fn stand_in(&self, text: &str) -> String {
+    /// The request as it may be recorded. A one-time code is new in each run, and stands for its secret.
+    pub fn stand_in_for(&self, request: Request) -> Request {
+        let mut request = request.redacted(|text| self.stand_in(text));
+        for value in request.fields.iter_mut().filter_map(|field| field.value.as_mut()) {
+            let code = value.trim_matches('"');
+            let named = self.behind_code(code).next().map(|name| value.replace(code, &format!("${{{TOTP}{name}}}")));
+            if let Some(named) = named {
+                *value = named;
+            }
+        }
+        request
+    }
+
+    /// Text that only looks like a secret's name must not read as the secret.
+    fn stand_in(&self, text: &str) -> String {
         let escape = |text: String, start| text.replace(&format!("${{{start}"), &format!("${{$}}{{{start}"));
         // Escaping inside a secret would keep it from being found.
         let splits_one = self.0.iter().flat_map(|secret| &secret.value).any(|value| value.contains("${"));
@@ -94,9 +118,16 @@ impl Secrets {
     }
 
     pub fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        self.patterns().fold(bytes.to_vec(), |bytes, (secret, pattern)| {
+        self.redacted(bytes).into_owned()
+    }
+
+    fn redacted<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.patterns().fold(bytes.into(), |bytes, (secret, pattern)| {
+            if !pattern.is_match(&bytes) {
+                return bytes;
+            }
             let mask = format!("${{secret:{}}}", secret.name);
-            pattern.replace_all(&bytes, regex::bytes::NoExpand(mask.as_bytes())).into_owned()
+            pattern.replace_all(&bytes, regex::bytes::NoExpand(mask.as_bytes())).into_owned().into()
         })
     }
 
@@ -106,15 +137,17 @@ impl Secrets {
 
     /// The name of a secret that is in `bytes` and may not go to `destination`.
     pub fn leaked(&self, bytes: &[u8], destination: &Url) -> Option<&str> {
-        let origin = destination.origin().ascii_serialization();
-        let at_home = |value| self.0.iter().any(|twin| &twin.value == value && twin.origins.contains(&origin));
+        let at_home = |value| {
+            let origin = destination.origin().ascii_serialization();
+            self.0.iter().any(|twin| &twin.value == value && twin.origins.contains(&origin))
+        };
         self.patterns()
-            .find(|(secret, pattern)| !at_home(&secret.value) && pattern.is_match(bytes))
+            .find(|(secret, pattern)| pattern.is_match(bytes) && !at_home(&secret.value))
             .map(|(secret, _)| secret.name.as_str())
     }
 
     fn patterns(&self) -> impl Iterator<Item = (&Secret, &regex::bytes::Regex)> {
-        self.0.iter().filter_map(|secret| Some((secret, secret.spellings.as_ref()?)))
+        self.0.iter().filter_map(|secret| Some((&**secret, secret.spellings.as_ref()?)))
     }
 }
 

@@ -186,6 +186,11 @@ impl Context {
         self.read(|tabs| tabs.frames.iter().any(Frame::is_busy))
     }
 
+    /// Whether the current tab has all of its document's markup, and is not on its way to another.
+    pub fn is_parsed(&self) -> bool {
+        self.read(|tabs| tabs.current().is_ok_and(|tab| tab.parsed) && !tabs.is_leaving())
+    }
+
     /// Whether there is a current tab, which has not crashed.
     pub fn is_showing(&self) -> bool {
         self.tab().is_ok()

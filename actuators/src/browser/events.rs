@@ -8,6 +8,7 @@ use chromiumoxide::cdp::js_protocol::runtime::{self, ExecutionContextDescription
 use serde::Deserialize;
 use tempfile::TempDir;
 use tokio::sync::watch;
+use url::{Origin, Url};
 
 use super::context::Options;
 use super::pipe::{CLOSED, Listener, Session};
@@ -124,6 +125,7 @@ impl Tracker {
             }
             "Page.domContentEventFired" => {
                 if let Some(tab) = tabs.open.iter_mut().find(|tab| tab.session.id() == from.id()) {
+                    tab.parsed = true;
                     tab.loading_until = tab.loading_until.map(|_| Instant::now() + LOAD_TIME);
                 }
             }
@@ -147,9 +149,19 @@ impl Tracker {
             tabs.departures += 1;
             tabs.frames.push(Frame { id: target.id.clone(), tab: target.id.clone(), ..Frame::default() });
             let (number, session, url) = (tabs.tabs_made, session.clone(), "about:blank".into());
-            tabs.open.push(Tab { target: target.id, number, session, url, crashed: false, loading_until: None });
+            tabs.open.push(Tab {
+                target: target.id,
+                number,
+                session,
+                url,
+                crashed: false,
+                parsed: true,
+                loading_until: None,
+            });
         } else {
             tabs.add_frame(&target.id, &target.parent_frame_id);
+            // A frame gets a process of its own only on another site.
+            tabs.visit(Origin::new_opaque());
         }
         session.tell(page::EnableParams::default());
         session.tell(runtime::EnableParams::default());
@@ -177,13 +189,16 @@ fn detach(tabs: &mut Tabs, session: &Session) {
 }
 
 fn commit(tabs: &mut Tabs, document: Described) {
+    if let Some(origin) = Url::parse(&document.url).ok().map(|url| url.origin()).filter(Origin::is_tuple) {
+        tabs.visit(origin);
+    }
     tabs.remove_frames(|frame| frame.parent.as_ref() == Some(&document.id));
     if let Some(frame) = tabs.frame_mut(&document.id) {
         (frame.requested, frame.navigating, frame.loading) = (None, false, true);
     }
     if let Some(tab) = tabs.tab_mut(&document.id) {
         tab.url = document.unreachable_url.unwrap_or(document.url + &document.url_fragment);
-        (tab.crashed, tab.loading_until) = (false, Some(Instant::now() + PARSE_TIME));
+        (tab.crashed, tab.parsed, tab.loading_until) = (false, false, Some(Instant::now() + PARSE_TIME));
     }
 }
 

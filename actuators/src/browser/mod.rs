@@ -15,6 +15,7 @@ mod screenshot;
 mod steps;
 mod storage;
 mod tabs;
+mod transfers;
 mod waiting;
 mod world;
 
@@ -30,8 +31,9 @@ pub use requests::Asking;
 use sendonce_core::node::quote;
 use sendonce_core::{Error, Result};
 pub use steps::Performed;
-pub use storage::{Cookies, Download};
+pub use storage::Cookies;
 pub use tabs::ShownDialog;
+pub use transfers::Download;
 
 use crate::secrets::Secrets;
 

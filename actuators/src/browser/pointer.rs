@@ -14,6 +14,7 @@ use super::world::NOTHING;
 
 /// Libraries start a drag only after some travel, and pick the drop target from the moves that follow.
 const DRAG_MOVES: u32 = 6;
+const OUTSIDE: Point = Point { x: -1.0, y: -1.0 };
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Point {
@@ -139,9 +140,14 @@ struct Held<'a> {
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         if self.down {
-            self.input.tell(left_button(DispatchMouseEventType::MouseReleased, Point { x: -1.0, y: -1.0 }));
+            self.input.tell(left_button(DispatchMouseEventType::MouseReleased, OUTSIDE));
         }
     }
+}
+
+/// So that the next document does not find the pointer over one of its elements.
+pub fn leave_the_page(input: &Session) {
+    input.tell(mouse(DispatchMouseEventType::MouseMoved, OUTSIDE));
 }
 
 fn mouse(kind: DispatchMouseEventType, Point { x, y }: Point) -> DispatchMouseEventParams {

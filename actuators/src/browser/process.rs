@@ -93,7 +93,10 @@ const FEATURES_OFF: &[&str] = &[
     "PaintHolding",
     // It makes what a click starts wait for the next frame.
     "DeferRendererTasksAfterInput",
+    // It makes a new frame for each document of one site.
+    "RenderDocument",
     // Each starts a renderer that nothing here uses.
+    "SpareRendererForSitePerProcess",
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxFullPopup",

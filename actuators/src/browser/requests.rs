@@ -94,8 +94,7 @@ impl Context {
 
     /// Lets the current tab run the tasks that it has queued. `false` if that takes too long.
     pub async fn catches_up(&self, within: Duration) -> bool {
-        let world = self.read(|tabs| tabs.frame(&tabs.current().ok()?.target)?.world.clone());
-        let Some(world) = world else { return true };
+        let Some(world) = self.read(Tabs::main_world) else { return true };
         tokio::time::timeout(within, world.call::<(), _>(&self.secrets, "queuedTasks", NOTHING)).await.is_ok()
     }
 }

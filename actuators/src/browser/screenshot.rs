@@ -40,6 +40,9 @@ impl Context {
 
     /// Covers the secrets in every frame, even one that is inert or leaving. Says whether any was uncovered.
     async fn cover(&self, tab: &str, covered: &mut Covered<'_>) -> Result<bool> {
+        if self.secrets.is_empty() {
+            return Ok(false);
+        }
         covered.worlds = self.read(|tabs| {
             tabs.frames.iter().filter(|frame| frame.tab == tab).filter_map(|frame| frame.world.clone()).collect()
         });

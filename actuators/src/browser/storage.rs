@@ -1,63 +1,19 @@
-//! Bytes that enter or leave a context other than through its proxy: uploads, downloads and cookies.
+//! What a context remembers: its cookies, and how to make it forget everything.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::time::{Duration, SystemTime};
-
-use chromiumoxide::cdp::browser_protocol::browser::CancelDownloadParams;
-use chromiumoxide::cdp::browser_protocol::dom::SetFileInputFilesParams;
-use chromiumoxide::cdp::browser_protocol::network::{self, CookieParam};
+use chromiumoxide::cdp::browser_protocol::network::{self, ClearBrowserCacheParams, CookieParam};
 use chromiumoxide::cdp::browser_protocol::page::ResetNavigationHistoryParams;
 use chromiumoxide::cdp::browser_protocol::storage::{
     ClearCookiesParams, ClearDataForOriginParams, GetCookiesParams, SetCookiesParams,
 };
-use chromiumoxide::cdp::js_protocol::runtime::RemoteObjectId;
-use sendonce_core::step::Target;
-use sendonce_core::{Error, Result};
+use futures::future::OptionFuture;
+use sendonce_core::Result;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::errors;
-use super::events::Tracker;
-use super::locate::{Element, Reach};
-use super::pipe::Session;
-use super::pointer::Purpose;
-use super::world::{NOTHING, World};
-
-/// For all the downloads of a context that have not been taken yet.
-const DOWNLOAD_BYTES: usize = 64 << 20;
-const DOWNLOADS_KEPT: usize = 100;
-const CHOOSER_TIME: Duration = Duration::from_secs(5);
-/// Pages can read and send a file's date, so it is the same in the rehearsal and at commit.
-const UPLOAD_DATE: Duration = Duration::from_secs(946_684_800);
-
-#[derive(Debug)]
-pub struct Download {
-    /// As the page suggested it: text, not a path to write to.
-    pub name: String,
-    pub url: String,
-    /// With secrets redacted.
-    pub bytes: Result<Vec<u8>>,
-}
-
-pub struct Transfer {
-    guid: String,
-    name: String,
-    url: String,
-    size: usize,
-    outcome: Option<Result<Vec<u8>>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct DownloadEvent {
-    guid: String,
-    frame_id: String,
-    url: String,
-    suggested_filename: String,
-    received_bytes: f64,
-    state: String,
-}
+use super::pointer::leave_the_page;
+use super::tabs::Tabs;
+use super::world::NOTHING;
 
 /// A context's cookies. They are credentials, so this has no `Debug`.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -65,62 +21,7 @@ pub struct Cookies {
     cookies: Vec<CookieParam>,
 }
 
-impl Tracker {
-    /// Moves each finished download into memory, so that a killed host leaves none on disk.
-    pub fn follow_download(&self, root: &Session, params: &str) {
-        let Ok(event) = serde_json::from_str::<DownloadEvent>(params) else { return };
-        let browser_context_id = Some(self.context.clone().into());
-        let cancel = || root.tell(CancelDownloadParams { guid: event.guid.clone(), browser_context_id });
-        self.tabs.send_modify(|tabs| {
-            if tabs.frame(&event.frame_id).is_some() {
-                if tabs.transfers.len() == DOWNLOADS_KEPT {
-                    return cancel();
-                }
-                let (guid, name, url) = (event.guid.clone(), event.suggested_filename.clone(), event.url.clone());
-                return tabs.transfers.push(Transfer { guid, name, url, size: 0, outcome: None });
-            }
-            let others: usize =
-                tabs.transfers.iter().filter(|each| each.guid != event.guid).map(|each| each.size).sum();
-            let unfinished = |each: &&mut Transfer| each.guid == event.guid && each.outcome.is_none();
-            let Some(transfer) = tabs.transfers.iter_mut().find(unfinished) else { return };
-            let path = self.folder.path().join(&event.guid);
-            transfer.size = event.received_bytes as usize;
-            transfer.outcome = Some(if others + transfer.size > DOWNLOAD_BYTES {
-                cancel();
-                transfer.size = 0;
-                let message = format!("downloads are limited to {} MiB", DOWNLOAD_BYTES >> 20);
-                Err(Error::new(
-                    "download_too_large",
-                    message,
-                    "Collect earlier downloads first, or fetch a smaller file.",
-                ))
-            } else if event.state == "completed" {
-                fs::read(&path).map_err(errors::disk)
-            } else if event.state == "canceled" {
-                Err(Error::new("download_failed", "the download was cut short", "Start it again.").retryable())
-            } else {
-                return;
-            });
-            let _ = fs::remove_file(path);
-        });
-    }
-}
-
 impl Context {
-    /// The downloads that have ended since the last call.
-    pub fn take_downloads(&self) -> Vec<Download> {
-        let ended: Vec<_> = self.change(|tabs| tabs.transfers.extract_if(.., |each| each.outcome.is_some()).collect());
-        let download = |Transfer { name, url, outcome, .. }| {
-            let bytes = outcome?.map(|bytes| self.secrets.redact_bytes(&bytes));
-            Some(Download { name: self.clean(&name), url: self.clean(&url), bytes })
-        };
-        ended.into_iter().filter_map(download).collect()
-    }
-
-    pub fn is_downloading(&self) -> bool {
-        self.read(|tabs| tabs.transfers.iter().any(|each| each.outcome.is_none()))
-    }
-
     pub async fn export_cookies(&self) -> Result<Cookies> {
         self.root.call_as(GetCookiesParams { browser_context_id: Some(self.tracker.context.clone().into()) }).await
     }
@@ -128,8 +29,11 @@ impl Context {
     /// What the browser itself would send to this address. It must stay out of every record.
     pub async fn cookie_header(&self, url: &url::Url) -> Result<Option<http::HeaderValue>> {
         let asked = network::GetCookiesParams { urls: Some(vec![url.to_string()]) };
-        let Cookies { cookies } = self.tab()?.session.call_as(asked).await?;
-        let pairs: Vec<_> = cookies.iter().map(|cookie| format!("{}={}", cookie.name, cookie.value)).collect();
+        let Cookies { mut cookies } = self.tab()?.session.call_as(asked).await?;
+        // The protocol gives no order, and servers take the first of a name: longer paths lead (RFC 6265, 5.4).
+        cookies.sort_by_key(|cookie| std::cmp::Reverse(cookie.path.as_ref().map(String::len)));
+        let pair = |CookieParam { name, value, .. }| if name.is_empty() { value } else { format!("{name}={value}") };
+        let pairs: Vec<_> = cookies.into_iter().map(pair).collect();
         Ok(http::HeaderValue::from_bytes(pairs.join("; ").as_bytes()).ok().filter(|header| !header.is_empty()))
     }
 
@@ -147,81 +51,40 @@ impl Context {
         self.root.call(SetCookiesParams { cookies, browser_context_id: Some(context.into()) }).await.map(drop)
     }
 
-    /// Discards the cookies, the history and all that `origin` has stored. Its path `blank` must give an empty page.
-    pub async fn wipe(&self, origin: &str, blank: &str) -> Result<()> {
-        let tab = self.tab()?.session;
-        let clear = || tab.call(ClearDataForOriginParams::new(origin, "all"));
-        // First so that no service worker answers, and again for what the page stored as it left.
-        clear().await?;
-        self.open(&format!("{origin}{blank}")).await?;
-        let (world, context) = (self.main_world().await?, Some(self.tracker.context.clone().into()));
-        if self.tab()?.url != format!("{origin}{blank}") {
-            return Err(errors::page_changed());
+    /// Discards the cookies and all else that pages left. The path `blank` must give an empty page on their origin.
+    ///
+    /// `false` if something may remain, as it does after pages of two origins.
+    pub async fn wipe(&self, blank: &str, keep_cache: bool) -> Result<bool> {
+        let origins = self.read(|tabs| tabs.origins.clone());
+        match &origins[..] {
+            [] => {}
+            [origin] if origin.is_tuple() => self.wipe_origin(&origin.ascii_serialization(), blank, keep_cache).await?,
+            _ => return Ok(false),
         }
-        futures::try_join!(
-            clear(),
-            world.call::<(), _>(&self.secrets, "forgetTab", NOTHING),
-            tab.call(ResetNavigationHistoryParams::default()),
-            self.root.call(ClearCookiesParams { browser_context_id: context }),
-        )?;
+        self.root.call(ClearCookiesParams { browser_context_id: Some(self.tracker.context.clone().into()) }).await?;
         self.take_downloads();
         self.take_dialogs();
-        Ok(())
+        Ok(self.change(|tabs| std::mem::take(&mut tabs.origins)) == origins && self.tab_count() == 1)
     }
 
-    pub(super) async fn upload(
-        &self,
-        target: &Target,
-        file: &str,
-        files: &BTreeMap<String, Vec<u8>>,
-    ) -> Result<Element> {
-        let name = file.rsplit(['/', '\\']).next().filter(|name| !matches!(*name, "" | "." | ".."));
-        let (Some(name), Some(bytes)) = (name, files.get(file)) else {
-            let message = format!("no file {file:?} came with the steps");
-            return Err(Error::new(
-                "bad_upload",
-                message,
-                "Give the file's content along with the step that names it.",
-            ));
-        };
-        let prepare = |element: Element, attempt| async move {
-            Ok(match element.call("hasFileInput", [element.number]).await? {
-                true => None,
-                false => Some(element.approach(Purpose::Click, attempt).await?),
-            })
-        };
-        let (element, button) = self.ready(target, Reach::Uploads, prepare).await?;
-        let (world, input) = match button {
-            None => (element.document.world.clone(), element.document.world.handle("fileInput", element.number).await?),
-            Some(button) => {
-                self.change(|tabs| tabs.chooser = None);
-                self.click_at(&element, button).await?;
-                self.chooser_input().await.map_err(|error| element.blame(error))?
-            }
-        };
-        let path = self.stage(name, bytes).map_err(errors::disk)?;
-        let choose = SetFileInputFilesParams { object_id: Some(input), ..SetFileInputFilesParams::new(vec![path]) };
-        self.deliver(&world, world.session.call(choose)).await?;
-        Ok(element)
-    }
-
-    async fn chooser_input(&self) -> Result<(World, RemoteObjectId)> {
-        self.until(CHOOSER_TIME, |tabs| tabs.chooser.is_some()).await;
-        let opened = self.read(|tabs| {
-            let (frame, input) = tabs.chooser.as_ref()?;
-            Some((tabs.frame(frame)?.world.clone()?, *input))
-        });
-        let none = || errors::refusal("target_unsuitable", "is no file input, and opens no file chooser", &[]);
-        let (world, input) = opened.ok_or_else(none)?;
-        let input = world.resolve(input).await?;
-        Ok((world, input))
-    }
-
-    /// Chromium reads an upload from disk when the page sends it, so the file stays until the context ends.
-    fn stage(&self, name: &str, bytes: &[u8]) -> std::io::Result<String> {
-        let path = tempfile::tempdir_in(self.tracker.folder.path())?.keep().join(name);
-        fs::write(&path, bytes)?;
-        fs::File::open(&path)?.set_modified(SystemTime::UNIX_EPOCH + UPLOAD_DATE)?;
-        Ok(path.display().to_string())
+    async fn wipe_origin(&self, origin: &str, blank: &str, keep_cache: bool) -> Result<()> {
+        let (tab, blank) = (self.tab()?.session, format!("{origin}{blank}"));
+        let clear = |what| tab.call(ClearDataForOriginParams::new(origin, what));
+        // A service worker would answer for the blank page.
+        clear("service_workers").await?;
+        self.open(&blank).await?;
+        let world = self.read(Tabs::main_world).ok_or_else(errors::page_changed)?;
+        if self.tab()?.url != blank {
+            return Err(errors::page_changed());
+        }
+        leave_the_page(&tab);
+        let cache = OptionFuture::from((!keep_cache).then(|| tab.call(ClearBrowserCacheParams::default())));
+        futures::try_join!(
+            clear("all"),
+            world.call::<(), _>(&self.secrets, "forgetTab", NOTHING),
+            tab.call(ResetNavigationHistoryParams::default()),
+            async { cache.await.transpose() },
+        )
+        .map(drop)
     }
 }

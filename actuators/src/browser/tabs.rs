@@ -7,11 +7,12 @@ use chromiumoxide::cdp::browser_protocol::dom::BackendNodeId;
 use schemars::JsonSchema;
 use sendonce_core::Result;
 use serde::{Deserialize, Serialize};
+use url::Origin;
 
 use super::errors;
 use super::pipe::Session;
 use super::requests::Unanswered;
-use super::storage::Transfer;
+use super::transfers::Transfer;
 use super::world::World;
 
 /// A page can ask for a navigation that never starts, such as one that its security policy forbids.
@@ -36,6 +37,8 @@ pub struct Tabs {
     pub chooser: Option<(String, BackendNodeId)>,
     /// `None` while requests are not followed.
     pub unanswered: Option<Unanswered>,
+    /// The origins of the documents since the last wipe, counted up to two.
+    pub origins: Vec<Origin>,
     pub closed: bool,
 }
 
@@ -47,6 +50,8 @@ pub struct Tab {
     pub session: Session,
     pub url: String,
     pub crashed: bool,
+    /// Whether all of the document's markup has come.
+    pub parsed: bool,
     /// Until when steps wait for the document's `load` event.
     pub loading_until: Option<Instant>,
 }
@@ -98,6 +103,10 @@ impl Tabs {
         self.frames.iter().find(|frame| frame.id == id)
     }
 
+    pub fn main_world(&self) -> Option<World> {
+        self.frame(&self.current().ok()?.target)?.world.clone()
+    }
+
     pub fn frame_mut(&mut self, id: &str) -> Option<&mut Frame> {
         self.frames.iter_mut().find(|frame| frame.id == id)
     }
@@ -120,6 +129,12 @@ impl Tabs {
             removed.extend(goes.then(|| frame.id.clone()));
             !goes
         });
+    }
+
+    pub fn visit(&mut self, origin: Origin) {
+        if self.origins.len() < 2 && !self.origins.contains(&origin) {
+            self.origins.push(origin);
+        }
     }
 
     pub fn forget_worlds(&mut self, gone: impl Fn(&World) -> bool) {

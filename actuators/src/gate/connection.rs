@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::header::UPGRADE;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
@@ -20,7 +19,7 @@ use url::Url;
 use super::request::{self, Refused, malformed};
 use super::response::{for_client, refusal};
 use super::{Proxy, socket};
-use crate::upstream::{Body, Outgoing, explain, full};
+use crate::upstream::{Body, Outgoing, explain, full, tokens};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_HEADERS: usize = 256;
@@ -116,7 +115,8 @@ impl Proxy {
             return Ok(refusal(StatusCode::BAD_REQUEST, &malformed("its body was cut off").error));
         };
         let outgoing = request::outgoing(&head, body, tunnel.as_deref())?;
-        if head.headers.contains_key(UPGRADE) {
+        // An offer of any other protocol, such as h2c, is ignored (RFC 9110, 7.8).
+        if tokens(&head.headers, "upgrade").iter().any(|protocol| protocol == "websocket") {
             return socket::open(self, &head, outgoing, upgrade).await;
         }
         Ok(for_client(self.ask_judge(outgoing).await))

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use sendonce_core::Error;
 use url::{Position, Url};
 
-use crate::upstream::{Outgoing, strip_hop_by_hop};
+use crate::upstream::{Outgoing, strip_hop_by_hop, tokens};
 
 const MAX_BODY: usize = 128 << 20;
 /// How much of an oversized body is read and thrown away, so that its sender gets to hear the 413.
@@ -56,6 +56,11 @@ pub(super) async fn whole_body(mut frames: Incoming) -> Result<Option<Bytes>, Re
 
 pub(super) fn outgoing(head: &Parts, body: Bytes, tunnel: Option<&Url>) -> Result<Outgoing, Refused> {
     let url = destination(head, tunnel)?;
+    // hyper undoes only `chunked`, so any other coding would reach the server unlabelled (RFC 9112, 6.1).
+    if tokens(&head.headers, "transfer-encoding").iter().any(|coding| coding != "chunked") {
+        let (message, hint) = ("the gate takes no transfer coding but chunked", "Use Content-Encoding instead.");
+        return Err(Refused::new(StatusCode::NOT_IMPLEMENTED, "coding_refused", message, hint));
+    }
     let mut headers = head.headers.clone();
     strip_hop_by_hop(&mut headers);
     for name in [HOST, CONTENT_LENGTH, EXPECT] {

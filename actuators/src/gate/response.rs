@@ -4,24 +4,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::header::{ALT_SVC, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, Response, StatusCode};
+use http::header::ALT_SVC;
+use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Frame, SizeHint};
 use sendonce_core::Error;
 
-use crate::upstream::{Body, full, strip_hop_by_hop};
+use crate::upstream::{Answer, Body, strip_hop_by_hop};
 
-/// The gate's own answer: `{"error": …}`, which no browser takes for a page or keeps.
+/// The gate's own answer, for a client.
 pub fn refusal(status: StatusCode, error: &Error) -> Response<Body> {
-    let mut response = Response::new(full(serde_json::json!({ "error": error }).to_string()));
-    *response.status_mut() = status;
-    for (name, value) in
-        [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")]
-    {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
+    Answer::refusal(status, error).into_response()
 }
 
 /// Takes out of a response whatever would make a client send again or go around the gate.
@@ -29,7 +22,8 @@ pub(super) fn for_client(response: Response<Body>) -> Response<Body> {
     let (head, body) = response.into_parts();
     let mut response = Response::new(FlushBeforeFailing { body, failure: None }.boxed());
     *response.status_mut() = match head.status.as_u16() {
-        100..200 | 408 | 421 => StatusCode::BAD_GATEWAY,
+        // A 407 would read as the gate's own, and ask for the request again with a password.
+        100..200 | 407 | 408 | 421 => StatusCode::BAD_GATEWAY,
         _ => head.status,
     };
     *response.headers_mut() = head.headers;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sendonce_core::expect::{Condition, Findings};
+use sendonce_core::expect::Condition;
 use sendonce_core::node::Node;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Spec;
@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use super::holds::REPEAT;
 use super::{Act, Acted, Done, Ended, Page};
 use crate::browser::Asking;
-use crate::web::{CALM_AFTER_FETCH, Captured, EARLY, Watch, Write, choose, competes, patience};
+use crate::web::{CALM_AFTER_FETCH, EARLY, Watch, Write, choose, competes, patience, unmet};
 
 /// How long after a write others may come, and compete with it.
 const RIVALS_TIME: Duration = Duration::from_millis(60);
@@ -70,7 +70,7 @@ impl Page {
             Ok((watch, Found::Nothing(ended))) => {
                 reply(ended);
                 match self.closed.run_until_cancelled(tokio::time::timeout(LATE_TIME, late)).await {
-                    Some(Ok(Ok(write))) if competes(&spec, &captured(&write)) => run.keep(write, watch, drop).await,
+                    Some(Ok(Ok(write))) if competes(&spec, &write.request) => run.keep(write, watch, drop).await,
                     Some(Ok(Ok(write))) => write.stop(NOT_PICKED),
                     _ => {}
                 }
@@ -127,7 +127,7 @@ impl<'a> Run<'a> {
         };
         let stop_early = async {
             loop {
-                page.unless_echo(session.write().await, None).into_iter().for_each(|write| write.stop(EARLY));
+                page.unless_echo(session.write().await, None).into_iter().for_each(|write| session.stop_early(write));
             }
         };
         let (watch, was_loading) = tokio::select! { ready = approach => ready?, never = stop_early => never };
@@ -138,7 +138,7 @@ impl<'a> Run<'a> {
     }
 
     /// Gives the last input, and ends with its write or with the page at rest.
-    async fn strike(&self, last: usize, watch: &Watch<'_>, was_loading: bool) -> Result<Found> {
+    async fn strike(&self, last: usize, watch: &Watch<'a>, was_loading: bool) -> Result<Found> {
         let (session, began) = (&self.page.session, Instant::now());
         let mut writeless = std::pin::pin!(async {
             self.perform(last..last + 1).await?;
@@ -184,14 +184,14 @@ impl<'a> Run<'a> {
         for write in writes.into_iter().filter_map(|write| self.page.unless_echo(write, Some(&cause))) {
             match rivals.iter().any(|rival| rival.request == write.request) {
                 true => write.stop(REPEAT),
-                false if competes(self.spec, &captured(&write)) => rivals.push(write),
+                false if competes(self.spec, &write.request) => rivals.push(write),
                 false => write.stop(NOT_PICKED),
             }
         }
         if rivals.is_empty() {
             return Ok(None);
         }
-        let chosen = choose(self.spec, rivals.iter().map(captured).collect(), None);
+        let chosen = choose(self.spec, rivals.iter().map(Write::captured).collect(), None);
         let own = rivals.iter().position(|write| chosen.as_ref().is_ok_and(|it| it.request == write.request));
         let own = own.map(|at| rivals.remove(at));
         rivals.into_iter().for_each(|write| write.stop("one of several writes"));
@@ -199,17 +199,15 @@ impl<'a> Run<'a> {
     }
 
     /// Runs the steps that only wait and look, and then says whether `expect` held.
-    async fn look(&self, watch: &Watch<'_>) -> Result<Option<Ended>> {
+    async fn look(&self, watch: &Watch<'a>) -> Result<Option<Ended>> {
         let all = self.act.steps.len();
         self.perform(all - self.after().len()..all).await?;
         let Some(expect) = &self.spec.expect else { return Ok(None) };
-        let mut findings = Findings { expect, holds: vec![false; expect.conditions().count()] };
-        watch.until_met(&mut findings, None, &self.act.cancel).await;
+        let findings = watch.find(expect, None, &self.act.cancel).await;
         if findings.met() {
             return Ok(Some(Ended::NoWrite { outcome: Some(Outcome::Confirmed), error: None }));
         }
-        let failed: Vec<_> = findings.failed().filter_map(|it| serde_json::to_string(it).ok()).collect();
-        let message = format!("no write was made, and this did not hold: {}", failed.join(", "));
+        let message = format!("no write was made, and this did not hold: {}", unmet(&findings));
         Ok(Some(Error::new("expect_unmet", message, "Observe the page to see what it shows.").into()))
     }
 
@@ -252,7 +250,3 @@ impl<'a> Run<'a> {
 
 const NOTHING: Ended = Ended::NoWrite { outcome: None, error: None };
 const NOT_PICKED: &str = "`send` does not pick it";
-
-fn captured(write: &Write) -> Captured {
-    Captured { request: write.request.clone(), capability: write.ruling.capability.clone() }
-}

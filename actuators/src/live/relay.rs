@@ -1,6 +1,6 @@
 //! Serves the writes of clients that something else drives. Each is an effect, and goes as soon as it may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{Files, Spec};
 use sendonce_core::{Error, Result, text};
-use sendonce_ledger::{Attempt, EffectView, Ending, Ledger, Submission, cancelled, unknown};
+use sendonce_ledger::{Attempt, EffectView, Ending, Ledger, Submission, cancelled};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -17,12 +17,19 @@ use tokio_util::sync::CancellationToken;
 use super::holds::{Hold, Holds};
 use super::staged::Staged;
 use crate::upstream::Answer;
-use crate::web::{Filter, Sent, Write, ending};
+use crate::web::{Filter, Sent, Write, ending, lost};
 
 const MOST_HELD: usize = 256;
 /// How long the retry of a client that left before its answer is still taken for a retry.
 const RETRY_TIME: Duration = Duration::from_secs(600);
 const NOTE_EVERY: Duration = Duration::from_secs(1);
+
+/// The client of a write that is being served.
+struct Client {
+    effect: EffectId,
+    authorization: Option<HeaderValue>,
+    gone: CancellationToken,
+}
 
 pub struct Relay {
     ledger: Ledger,
@@ -30,6 +37,18 @@ pub struct Relay {
     /// Starts each new id, and names the topic for the other traffic.
     name: String,
     asked_by: String,
+}
+
+impl Client {
+    /// A retry may bring a renewed token, but not while its first try still waits.
+    fn is_another_account(&self, effect: &EffectId, write: &Write) -> bool {
+        self.effect == *effect && !self.gone.is_cancelled() && self.authorization != write.authorization()
+    }
+}
+
+fn another_account() -> Error {
+    let message = "an equal write with another Authorization is waiting, and this one was not sent";
+    Error::new("effect_busy", message, "Send it again once that one has its outcome.").retryable()
 }
 
 impl Relay {
@@ -45,13 +64,24 @@ impl Relay {
         stop: &CancellationToken,
     ) {
         let (mut serving, mut tick) = (JoinSet::new(), tokio::time::interval(NOTE_EVERY));
+        let mut clients = HashMap::new();
         loop {
             tokio::select! {
+                biased;
                 () = stop.cancelled() => break,
-                Some(_) = serving.join_next() => {}
+                Some(served) = serving.join_next_with_id() => {
+                    clients.remove(&served.map_or_else(|failed| failed.id(), |(task, ())| task));
+                }
                 _ = tick.tick() => self.note_traffic(filter),
                 Some(write) = writes.recv() => match self.id_for(&write, serving.len()) {
-                    Ok(id) => drop(serving.spawn(self.clone().relay(id, write, Staged::so_far(filter), stop.clone()))),
+                    Ok(id) if clients.values().any(|client: &Client| client.is_another_account(&id, &write)) => {
+                        write.refuse(StatusCode::CONFLICT, &another_account().at(id));
+                    }
+                    Ok(id) => {
+                        let (authorization, gone) = (write.authorization(), write.gone.clone());
+                        let relay = self.clone().relay(id.clone(), write, Staged::so_far(filter), stop.clone());
+                        clients.insert(serving.spawn(relay).id(), Client { effect: id, authorization, gone });
+                    }
                     Err(error) => write.refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
                 },
             }
@@ -150,20 +180,19 @@ impl Relay {
             Ok(sent) => sent,
             Err(error) => return error.into(),
         };
-        staged.end(match response {
-            Ok(response) => ending(&response, None, true, None),
-            Err(error) => Ending::new(Outcome::OutcomeUnknown, Some(unknown(&error.message))),
-        })
+        staged.end(response.map_or_else(|error| lost(&error), |response| ending(&response, None, true, None)))
     }
 }
 
 /// For a write that is not sent: a repeat gets the first one's answer, without its cookies, and any other the reason.
 fn answer_from_the_record(write: Write, EffectView { id, outcome, response, error, .. }: EffectView) {
-    let whole = response.filter(|it| outcome != Some(Outcome::OutcomeUnknown) && !it.truncated);
+    // The record holds text, so a body that was not has lost bytes.
+    let is_whole = |it: &sendonce_ledger::Answer| !it.truncated && !it.body.contains(char::REPLACEMENT_CHARACTER);
+    let whole = response.filter(|it| outcome != Some(Outcome::OutcomeUnknown) && is_whole(it));
     if let Some((Ok(status), response)) = whole.map(|it| (StatusCode::from_u16(it.status), it)) {
         let header = |(name, value)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
         let headers = response.headers.iter().filter_map(header).collect();
-        return write.answer(Answer { status, headers, body: response.body.into(), truncated: false });
+        return write.answer(Answer { headers, ..Answer::new(status, response.body) });
     }
     let status = if outcome == Some(Outcome::Rejected) { StatusCode::FORBIDDEN } else { StatusCode::CONFLICT };
     let repeat = || Error::new("write_stopped", "this write was not sent again", "See `sendonce show ID`.");

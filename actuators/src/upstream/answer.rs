@@ -1,22 +1,26 @@
 //! A server's whole answer, and how long to wait for it.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderMap, Response, StatusCode};
-use http_body_util::BodyExt;
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use parking_lot::Mutex;
 use sendonce_core::{Error, Result};
-use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::message::{Body, explain, full, tokens};
 
 const MAX_BODY: usize = 64 << 20;
-const SILENCE: Duration = Duration::from_secs(30);
+static SILENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let setting = std::env::var("SENDONCE_ANSWER_TIMEOUT_MS").ok().and_then(|ms| ms.parse().ok());
+    Duration::from_millis(setting.unwrap_or(30_000))
+});
 const OVERALL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
@@ -30,14 +34,32 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub fn new(status: StatusCode, body: impl Into<Bytes>) -> Self {
+        Self { status, headers: HeaderMap::new(), body: body.into(), truncated: false }
+    }
+
+    /// The gate's own answer: `{"error": …}`, which no browser takes for a page or keeps.
+    pub fn refusal(status: StatusCode, error: &Error) -> Self {
+        let headers =
+            [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
+        let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        Self { headers, ..Self::new(status, serde_json::json!({ "error": error }).to_string()) }
+    }
+
     /// Reads and decodes a response. A body that is cut off, damaged or stalled is `answer_lost`.
     pub async fn collect(response: Response<Body>) -> Result<Self> {
         let patience = Patience::new();
         patience.wait(Self::read(response, &patience)).await?.decoded().await
     }
 
+    /// A truncated body breaks off where it ends, so that no client takes it for the whole.
     pub fn into_response(self) -> Response<Body> {
-        let mut response = Response::new(full(self.body));
+        let mut response = Response::new(if self.truncated {
+            let frames = [Ok(Frame::data(self.body)), Err(lost("it is over 64 MiB"))];
+            StreamBody::new(futures::stream::iter(frames)).boxed()
+        } else {
+            full(self.body)
+        });
         *response.status_mut() = self.status;
         *response.headers_mut() = self.headers;
         response
@@ -55,7 +77,7 @@ impl Answer {
             }
         }
         head.headers.remove(CONTENT_LENGTH);
-        Ok(Self { status: head.status, headers: head.headers, body: Bytes::new(), truncated: false }.with_body(body))
+        Ok(Self { headers: head.headers, ..Self::new(head.status, "") }.with_body(body))
     }
 
     pub(super) async fn decoded(mut self) -> Result<Self> {
@@ -104,31 +126,40 @@ fn deflate(bytes: &[u8]) -> Box<dyn Read + '_> {
 #[derive(Clone)]
 pub(super) struct Patience {
     pub silence: Duration,
-    progress: Arc<Notify>,
+    heard: Arc<Mutex<Instant>>,
 }
 
 impl Patience {
     pub fn new() -> Self {
-        let setting = std::env::var("SENDONCE_ANSWER_TIMEOUT_MS").ok().and_then(|ms| ms.parse().ok());
-        Self { silence: setting.map_or(SILENCE, Duration::from_millis), progress: Arc::default() }
+        Self { silence: *SILENCE, heard: Arc::new(Instant::now().into()) }
     }
 
     pub fn progress(&self) {
-        self.progress.notify_one();
+        *self.heard.lock() = Instant::now();
     }
 
+    /// Progress wakes nothing: the one timer is only set again if it fires.
     pub async fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let silence = async { while timeout(self.silence, self.progress.notified()).await.is_ok() {} };
-        tokio::select! {
-            biased;
-            result = Self::overall(work) => result,
-            () = silence => Err(lost(format!("the server sent nothing for {:?}", self.silence))),
+        self.progress();
+        let (mut work, end) = (std::pin::pin!(work), Instant::now() + OVERALL);
+        loop {
+            let heard = *self.heard.lock();
+            match timeout_at(end.min(heard + self.silence.min(OVERALL)), &mut work).await {
+                Ok(result) => return result,
+                Err(_) if Instant::now() >= end => return Err(too_long()),
+                Err(_) if *self.heard.lock() > heard => {}
+                Err(_) => return Err(lost(format!("the server sent nothing for {:?}", self.silence))),
+            }
         }
     }
 
     pub async fn overall<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout(OVERALL, work).await.map_err(|_| lost(format!("it took more than {OVERALL:?}")))?
+        timeout(OVERALL, work).await.map_err(|_| too_long())?
     }
+}
+
+fn too_long() -> Error {
+    lost(format!("it took more than {OVERALL:?}"))
 }
 
 pub(super) fn broken(error: hyper::Error) -> Error {

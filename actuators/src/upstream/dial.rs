@@ -125,6 +125,9 @@ async fn resolve(url: &Url, reach: Reach) -> Result<Vec<SocketAddr>> {
 }
 
 async fn first_to_accept(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+    if let [only] = addresses[..] {
+        return TcpStream::connect(only).await;
+    }
     let mut untried = addresses.into_iter();
     let mut trying = FuturesUnordered::new();
     let mut first_failure = None;

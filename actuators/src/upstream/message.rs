@@ -45,6 +45,20 @@ impl Outgoing {
         matches!(self.method, Method::GET | Method::HEAD | Method::OPTIONS)
     }
 
+    /// Browsers send `Sec-Fetch-*` only to secure origins, but ask to upgrade every navigation.
+    pub(crate) fn is_navigation(&self) -> bool {
+        self.headers.contains_key("upgrade-insecure-requests")
+            || self.headers.get("sec-fetch-mode").is_some_and(|mode| mode == "navigate")
+    }
+
+    /// Whether a page is loading a part of itself.
+    pub(crate) fn is_subresource(&self) -> bool {
+        match self.headers.get("sec-fetch-dest") {
+            Some(destination) => destination != "document",
+            None => !self.is_navigation() && ["referer", "origin"].iter().any(|name| self.headers.contains_key(*name)),
+        }
+    }
+
     /// Narrows `Accept-Encoding` to what `Answer` decodes.
     pub fn accept_decodable(&mut self) {
         if self.headers.contains_key(ACCEPT_ENCODING) {
@@ -110,7 +124,7 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// The items of a comma-separated header, in lower case.
-pub(super) fn tokens(headers: &HeaderMap, name: &str) -> Vec<String> {
+pub(crate) fn tokens(headers: &HeaderMap, name: &str) -> Vec<String> {
     let items = headers.get_all(name).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     items.map(|item| String::from_utf8_lossy(item.trim_ascii()).to_ascii_lowercase()).collect()
 }

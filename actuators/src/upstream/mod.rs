@@ -5,6 +5,7 @@ mod dial;
 mod fresh;
 mod message;
 mod pool;
+mod socket;
 #[cfg(test)]
 pub(crate) mod test_server;
 #[cfg(test)]
@@ -21,7 +22,10 @@ use url::Url;
 pub use answer::Answer;
 pub use fresh::Fresh;
 pub use message::{Body, Outgoing, full};
-pub(crate) use message::{explain, strip_hop_by_hop};
+pub(crate) use message::{explain, strip_hop_by_hop, tokens};
+pub use socket::Socket;
+pub(crate) use socket::framed;
+pub use tokio_tungstenite::tungstenite::Message;
 pub(crate) use trust::crypto;
 
 use answer::{Patience, lost};

@@ -4,6 +4,7 @@ use std::time::Duration;
 use flate2::Compression;
 use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use http::Version;
+use http_body_util::BodyExt;
 use sendonce_core::address::Reach::{Anywhere, PublicOnly};
 use sendonce_core::{Error, Result};
 
@@ -114,6 +115,7 @@ async fn an_answer_is_truncated_at_64_mib_after_decoding() {
     for (path, body) in [("/coded/gzip", mebibyte.repeat(65)), ("/coded/identity", vec![0; 65 << 20])] {
         let answer = send(&server.upstream(), server.request("POST", path, body)).await.unwrap();
         assert_eq!((answer.body.len(), answer.truncated), (64 << 20, true));
+        assert!(answer.into_response().collect().await.is_err(), "a client would take it for the whole");
     }
 }
 

@@ -1,24 +1,18 @@
-//! Getting to an effect's last step: the steps before it, a login if one is asked for, and reading what the site shows.
+//! Getting to an effect's last step: the steps before it, and a login if one is asked for.
 
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
-use sendonce_core::capability::parse_url;
-use sendonce_core::document::Document;
-use sendonce_core::request::{Field, Place};
-use sendonce_core::spec::{Files, Login, Show, Spec};
-use sendonce_core::step::{HttpStep, Step, Target};
-use sendonce_core::template::Template;
-use sendonce_core::{Error, Result, text};
+use sendonce_core::spec::{Files, Login};
+use sendonce_core::step::{Step, Target};
+use sendonce_core::{Error, Result};
 
 use super::Session;
-use super::session::accepted;
 
 /// How long a page gets to draw itself, or to act on a login.
-const CALM: Duration = Duration::from_millis(60);
+pub(super) const CALM: Duration = Duration::from_millis(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(150);
-const LONGEST_SHOWN: usize = 2000;
 pub const LOGIN_FAILED: &str = "login_failed";
 
 /// Steps that may not write, and what comes after them.
@@ -30,9 +24,28 @@ pub struct Way<'a> {
     pub files: &'a Files,
 }
 
+/// The steps before the last one that acts, that one, and those after it.
+pub fn split(steps: &[Step]) -> Result<(&[Step], &Step, &[Step])> {
+    let last = steps.iter().rposition(Step::acts);
+    let last = last.ok_or_else(|| Error::new("bad_effect", "no step acts", "Add the step that writes."))?;
+    Ok((&steps[..last], &steps[last], &steps[last + 1..]))
+}
+
+/// How long a calm page gets to start its write: a few seconds, and whatever the effect waits after its last action.
+pub fn patience(after: &[Step]) -> Duration {
+    let waited = |step: &Step| match step {
+        Step::Wait { ms, .. } => ms.map_or(10_000, |ms| ms.0.into()),
+        _ => 0,
+    };
+    Duration::from_millis(3000 + after.iter().map(waited).sum::<u64>())
+}
+
 impl Session {
     /// Runs the steps. If the login shows on the way, it logs in and starts them again.
     pub(super) async fn approach(&self, way: Way<'_>, login: Option<&Login>) -> Result<()> {
+        if way.steps.is_empty() {
+            return Ok(());
+        }
         let run = async {
             let when = login.map(|login| &login.when);
             if let (true, Some(login)) = (self.until_shown(way, when).await?, login) {
@@ -54,7 +67,7 @@ impl Session {
             }
             Ok(())
         };
-        self.stopping_writes(run).await
+        Box::pin(self.stopping_writes(run)).await
     }
 
     /// Whether the steps were cut short because the login showed.
@@ -97,70 +110,4 @@ impl Session {
     async fn has(&self, target: &Target) -> bool {
         self.find(target).await.is_ok_and(|found| !found.is_empty())
     }
-
-    /// Reads the effect's `shows`. From here on they are part of every write, so a change in them is a changed request.
-    pub async fn read_shows(&self, spec: &Spec) -> Result<()> {
-        let read = async {
-            let mut shown = Vec::new();
-            for (label, show) in &spec.shows {
-                let value = self
-                    .read(show, &spec.steps)
-                    .await
-                    .map_err(|error| error.at(format!("shows {}", text::word(label))))?;
-                shown.push(Field::new(Place::Shown, label, value));
-            }
-            Ok(shown)
-        };
-        self.stopping_writes(read).await.map(|shown| self.filter.attach(shown))
-    }
-
-    async fn read(&self, show: &Show, steps: &[Step]) -> Result<String> {
-        let value = match show {
-            Show::Page(target) => {
-                self.quiet(CALM, Duration::from_secs(2)).await;
-                self.open_page().await?.text(target).await?
-            }
-            Show::Json { url, pointer } => {
-                let accept = ("accept".into(), Template::literal("application/json"));
-                let headers = credentials_at(url, steps).chain([accept]).collect();
-                let step =
-                    HttpStep { method: None, url: Template::literal(url), headers, json: None, form: None, body: None };
-                let response = self.request(&step).await?;
-                accepted(&response)?;
-                let body = Document::from_json(&response.body).ok();
-                let absent = || {
-                    Error::new(
-                        "read_failed",
-                        format!("the answer has nothing at {pointer}"),
-                        "Check the URL and the pointer.",
-                    )
-                };
-                let found = body.as_ref().and_then(|body| body.pointer(pointer)).ok_or_else(absent)?;
-                found.scalar().map_or_else(|| found.to_json(), Into::into)
-            }
-        };
-        if value.chars().count() > LONGEST_SHOWN {
-            return Err(Error::new(
-                "read_failed",
-                "it is over 2,000 characters",
-                "Point at the one value that matters.",
-            ));
-        }
-        Ok(value)
-    }
-}
-
-/// The headers with a secret in the last `http` step to the same origin, without which an API would not answer.
-fn credentials_at<'a>(url: &str, steps: &'a [Step]) -> impl Iterator<Item = (String, Template)> + use<'a> {
-    let origin = |url: &str| parse_url(url).ok().map(|url| url.origin());
-    let goes_there =
-        |step: &HttpStep| step.url.expand(|_| Ok("secret".into())).is_ok_and(|to| origin(&to) == origin(url));
-    let last = steps.iter().rev().find_map(|step| match step {
-        Step::Http(step) if goes_there(step) => Some(&step.headers),
-        _ => None,
-    });
-    last.into_iter()
-        .flatten()
-        .filter(|(_, value)| value.has_secret())
-        .map(|(name, value)| (name.clone(), value.clone()))
 }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use sendonce_core::evidence::{Report, Response};
-use sendonce_core::expect::{Condition, Findings};
+use sendonce_core::expect::Condition;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Check;
 use sendonce_core::step::Step;
 use sendonce_core::{Error, Result};
 use sendonce_ledger::{Ending, Job, Reading, cancelled};
-use url::{Position, Url};
+use url::Position;
 
 use super::approach::Way;
+use super::filter::tells_nothing;
+use super::seat::Reuse;
 use super::stages::Stages;
 use super::{EARLY, Session, Watch, Web};
 
@@ -21,9 +23,12 @@ const CALM: Duration = Duration::from_millis(200);
 /// Ends the attempt if the effect has happened already, or if the check cannot tell.
 pub async fn beforehand(web: &Web, job: &Job) -> Result<(), Ending> {
     let Some(check) = &job.spec.check else { return Ok(()) };
-    let session = Session::for_job(&web.unwitnessed(), job)?;
-    match read(&session, job, check, false).await {
-        Ok(None) => Ok(()),
+    let session = Session::for_job(&web.unwitnessed(), job, Reuse::Wiped)?;
+    match Box::pin(read(&session, job, check, false)).await {
+        Ok(None) => {
+            session.leave().await;
+            Ok(())
+        }
         Ok(Some(Reading { report, screenshots })) => {
             Err(Ending { outcome: Outcome::AlreadySatisfied, report, screenshots })
         }
@@ -32,14 +37,9 @@ pub async fn beforehand(web: &Web, job: &Job) -> Result<(), Ending> {
 }
 
 pub async fn afterwards(web: &Web, job: &Job) -> Option<Reading> {
-    let (check, session) = (job.spec.check.as_ref()?, Session::for_job(&web.unwitnessed(), job).ok()?);
+    let (check, session) = (job.spec.check.as_ref()?, Session::for_job(&web.unwitnessed(), job, Reuse::Wiped).ok()?);
     let reading = read(&session, job, check, true).await;
     reading.inspect_err(|error| tracing::info!("The check could not tell ({})", error.code)).ok()?
-}
-
-/// Whether a status says nothing about what was asked for. A 404 is an answer like any other.
-pub fn tells_nothing(status: u16) -> bool {
-    matches!(status, 401 | 403 | 408 | 429 | 500..)
 }
 
 async fn read(session: &Session, job: &Job, check: &Check, patient: bool) -> Result<Option<Reading>> {
@@ -50,19 +50,17 @@ async fn read(session: &Session, job: &Job, check: &Check, patient: bool) -> Res
             Err(error) if error.code == "target_not_found" => return trust(session, false).await.map(|()| None),
             response => response?,
         };
-        let mut findings = Findings { expect: &check.expect, holds: vec![false; check.expect.conditions().count()] };
         let watch = async {
             session.quiet(CALM, Duration::from_secs(3)).await;
-            Watch::for_check(session, &check.expect, patient)
-                .until_met(&mut findings, response.as_ref(), &job.cancel)
-                .await;
+            let watch = Watch::for_check(session, &check.expect, patient);
+            let findings = watch.find(&check.expect, response.as_ref(), &job.cancel).await;
             if findings.met() {
                 session.take_screenshot().await;
             }
+            findings
         };
-        session.stopping_writes(watch).await;
-        let mut held = check.expect.conditions().zip(&findings.holds).filter(|(_, holds)| **holds);
-        trust(session, findings.met() && held.any(|(it, _)| matches!(it, Condition::Disappears(_)))).await?;
+        let findings = session.stopping_writes(watch).await;
+        trust(session, findings.met() && findings.held().any(|it| matches!(it, Condition::Disappears(_)))).await?;
         let _ = session.save_profile().await;
         let report = Report { response: response.map(Response::for_the_record), ..Report::default() };
         Ok(findings.met().then(|| Reading { report, screenshots: session.take_screenshots() }))
@@ -74,8 +72,10 @@ async fn read(session: &Session, job: &Job, check: &Check, patient: bool) -> Res
 async fn trust(session: &Session, rests_on_absence: bool) -> Result<()> {
     let Some(page) = session.page() else { return Ok(()) };
     let shown = page.url().await?;
-    let is_shown = |url: &Url| shown.split('#').next() == Some(url.as_str());
-    match session.filter.take_failed_reads().into_iter().find(|url| rests_on_absence || is_shown(url)) {
+    if session.filter.has_failed(&shown) {
+        return Err(cannot_tell(format!("{} could not be read", shown.split(['?', '#']).next().unwrap_or_default())));
+    }
+    match session.filter.take_failed_reads().first().filter(|_| rests_on_absence) {
         Some(url) => Err(cannot_tell(format!("{} could not be read", &url[..Position::AfterPath]))),
         None if rests_on_absence && session.filter.last_stopped(EARLY).is_some() => {
             Err(session.blame(cannot_tell("the page may be incomplete".into())))
@@ -99,6 +99,15 @@ async fn steps(session: &Session, job: &Job, check: &Check) -> Result<Option<Res
     let Some(request) = request else { return Ok(None) };
     match session.stopping_writes(session.request(request)).await.map_err(|error| session.blame(error))? {
         Response { status, .. } if tells_nothing(status) => Err(cannot_tell(format!("the server answered {status}"))),
+        // Redirects are not followed, and one to a login would read as "not yet".
+        Response { status: status @ 300..400, .. } if check.expect.conditions().any(reads_the_body) => {
+            Err(cannot_tell(format!("the server answered {status}, a redirect")))
+        }
         response => Ok(Some(response)),
     }
+}
+
+fn reads_the_body(condition: &Condition) -> bool {
+    matches!(condition, Condition::Response(is) if is.status.is_none_or(|status| status.0 / 100 != 3)
+        && (is.body_contains.is_some() || !is.json.is_empty()))
 }

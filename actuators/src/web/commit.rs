@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use sendonce_core::capture::Author;
 use sendonce_core::content::follow_ups_for;
-use sendonce_core::evidence::{Fate, Rehearsal, Report, Response};
-use sendonce_core::expect::Findings;
+use sendonce_core::evidence::{Fate, Rehearsal};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::request::Place;
 use sendonce_core::spec::Files;
 use sendonce_core::step::Step;
 use sendonce_core::{Error, Result};
-use sendonce_ledger::{Attempt, Ending, Job, cancelled, unknown};
+use sendonce_ledger::{Attempt, Ending, Job, cancelled};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::approach::Way;
+use super::approach::{Way, patience, split};
+use super::ending::{ending, lost};
 use super::rehearse::{CALM_AFTER_FETCH, LONGEST_SETTLING, no_write};
-use super::session::{patience, split};
 use super::stages::Stages;
 use super::watch::Watch;
 use super::write::Sent;
@@ -99,6 +99,8 @@ async fn await_signed(
         performed
     };
     let performed = tokio::select! { biased; write = signed => Ok(write), performed = give_up => Err(performed) };
+    let is_shown =
+        |label: &str| rehearsal.request.fields.iter().any(|it| it.place == Place::Shown && it.label() == label);
     match performed {
         Ok(write) => {
             // A click still has its button to release. A step that waits for this very write is not waited for.
@@ -108,17 +110,9 @@ async fn await_signed(
             Ok(write)
         }
         Err(performed) => Err(match (changed, performed) {
-            (Some(difference), _)
-                if rehearsal
-                    .request
-                    .fields
-                    .iter()
-                    .any(|it| it.place == Place::Shown && it.label() == difference.what) =>
-            {
-                Error {
-                    hint: "Run it again, so that the approver reads what the site shows now.".into(),
-                    ..difference.into()
-                }
+            (Some(difference), _) if is_shown(&difference.what) => {
+                let hint = "Run it again, so that the approver reads what the site shows now.";
+                Error { hint: hint.into(), ..difference.into() }
             }
             (Some(difference), _) => difference.into(),
             (None, Err(error)) => session.blame(error),
@@ -139,11 +133,11 @@ pub struct Release<'a> {
 impl Release<'_> {
     /// An error means that nothing left. `after` are steps that only wait and look.
     pub async fn send(&self, write: Write, watch: Watch<'_>, after: &[Step]) -> Result<Ending> {
-        let request = write.request.clone();
+        let (request, is_direct) = (write.request.clone(), write.author == Author::Step);
         let Sent { response, mut undelivered } = write.send(self.attempt.lease(&request), self.cancel).await?;
         let response = match response {
             Ok(response) => response,
-            Err(error) => return Ok(Ending::new(Outcome::OutcomeUnknown, Some(unknown(&error.message)))),
+            Err(error) => return Ok(lost(&error)),
         };
         let (mut unused, mut trouble) = (self.attempt.rehearsal().follow_ups.len(), None);
         let (more_to_come, expected) = watch::channel(unused > 0 && response.status < 400);
@@ -172,7 +166,7 @@ impl Release<'_> {
                 trouble = trouble.or(answered.err());
             }
         };
-        Ok(ending(&response, findings.as_ref(), self.session.page().is_none(), trouble))
+        Ok(ending(&response, findings.as_ref(), is_direct, trouble))
     }
 
     /// `None` if the write was stopped. An error if it was sent and not accepted.
@@ -192,40 +186,4 @@ impl Release<'_> {
         let failed = Error::new("follow_up_failed", format!("the follow-up {capability}: {detail}"), hint);
         Some(if status.is_ok_and(|status| status < 400) { Ok(()) } else { Err(failed) })
     }
-}
-
-/// The outcome of a write that was answered, with the reason where that is not success.
-pub fn ending(response: &Response, findings: Option<&Findings>, direct: bool, trouble: Option<Error>) -> Ending {
-    let status = response.status;
-    let look = "It will not be sent again. Look at the server to see what happened.";
-    let unmet = || {
-        let failed = findings
-            .into_iter()
-            .flat_map(Findings::failed)
-            .filter_map(|condition| serde_json::to_string(condition).ok());
-        Some(failed.collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty())
-    };
-    let outcome = Outcome::of(response, findings, direct);
-    let because =
-        |why: &str, hint| Some(Error::new(&outcome.to_string(), format!("the server answered {status}{why}"), hint));
-    let (outcome, error) = match outcome {
-        Outcome::Confirmed if trouble.is_some() => (Outcome::Ambiguous, trouble),
-        Outcome::Confirmed => (outcome, None),
-        Outcome::OutcomeUnknown => (outcome, Some(unknown(&format!("it answered {status}")))),
-        Outcome::Contradicted => (outcome, because("", "Read `response`. A corrected effect needs a new id.")),
-        Outcome::Ambiguous if status >= 400 => (outcome, because(", yet success was shown", look)),
-        Outcome::Ambiguous if status >= 300 => (outcome, because(", asking for the write again elsewhere", look)),
-        Outcome::Ambiguous => (outcome, because(" with `errors` in its body", look)),
-        _ => (
-            outcome,
-            because(
-                &unmet().map_or(", and no `expect` says what success is".into(), |all| {
-                    format!(", but this did not hold: {all}")
-                }),
-                look,
-            ),
-        ),
-    };
-    let report = Report { response: Some(response.clone().for_the_record()), error, ..Report::default() };
-    Ending { outcome, report, screenshots: Vec::new() }
 }

@@ -1,15 +1,16 @@
 //! A cookie or authorization value typed into an `http` step is never stored: it becomes a secret of this process.
 
-use sendonce_core::capability::parse_url;
 use sendonce_core::step::Step;
 use sendonce_core::template::Template;
 use sendonce_core::{Error, Result};
 use sendonce_ledger::Ledger;
 
 use super::Web;
+use super::http_step::destination;
 use crate::secrets::Secrets;
 
 const PREFIX: &str = "typed-";
+const CREDENTIALS: [&str; 3] = ["authorization", "proxy-authorization", "cookie"];
 const MOST_REMEMBERED: usize = 4096;
 
 impl Web {
@@ -21,10 +22,15 @@ impl Web {
     ) -> Result<()> {
         for step in steps {
             let Step::Http(step) = step else { continue };
-            for (header, template) in &mut step.headers {
-                let is_credential = ["authorization", "cookie"].iter().any(|name| header.eq_ignore_ascii_case(name));
-                let Some(typed) = is_credential.then(|| template.plain().ok()).flatten() else { continue };
-                let origin = parse_url(&step.url.expand(|_| Ok("secret".into()))?)?.origin().ascii_serialization();
+            let is_typed = |(header, template): (&String, &Template)| {
+                CREDENTIALS.iter().any(|name| header.eq_ignore_ascii_case(name)) && !template.has_secret()
+            };
+            if !step.headers.iter().any(is_typed) {
+                continue;
+            }
+            let origin = destination(step)?.origin().ascii_serialization();
+            for (_, template) in step.headers.iter_mut().filter(|(header, template)| is_typed((header, template))) {
+                let typed = template.plain()?;
                 // Without its scheme, the value is also found where a server echoes only the token.
                 let has_scheme =
                     |(scheme, token): &(&str, &str)| scheme.chars().all(char::is_alphabetic) && token.len() >= 8;
@@ -33,10 +39,12 @@ impl Web {
                 *template = Template::try_from(format!("{}${{secret:{name}}}", &typed[..typed.len() - token.len()]))?;
 
                 let mut known = self.0.credentials.lock();
-                if known.len() >= MOST_REMEMBERED {
+                if known.len() >= MOST_REMEMBERED && !known.contains_key(&name) {
                     known.clear();
                 }
-                known.entry(name.clone()).or_insert_with(|| Secrets::new([(name, vec![origin], Some(token.into()))]));
+                known
+                    .entry(name.clone())
+                    .or_insert_with(|| Secrets::new([(name, vec![origin.clone()], Some(token.into()))]));
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sendonce_core::capability::parse_url;
 use sendonce_core::step::HttpStep;
 use sendonce_core::{Error, Result};
+use url::Url;
 
 use crate::secrets::Secrets;
 use crate::upstream::Outgoing;
@@ -13,12 +14,17 @@ use crate::upstream::Outgoing;
 const ESCAPED: &percent_encoding::AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
 
+/// Where the step goes. That is fixed before any secret is in place, and an escaped secret cannot move it.
+pub fn destination(step: &HttpStep) -> Result<Url> {
+    parse_url(&step.url.masked())
+}
+
 pub fn outgoing(step: &HttpStep, secrets: &Secrets) -> Result<Outgoing> {
-    // The destination is fixed before any secret is in place, and an escaped secret cannot move it.
-    let destination = parse_url(&step.url.expand(|_| Ok("secret".into()))?)?;
+    let destination = destination(step)?;
     let secret = |name: &str| secrets.value(name, &destination);
     let reveal = |template| secrets.reveal(template, &destination);
-    let mut url = parse_url(&step.url.expand(|name| Ok(utf8_percent_encode(&secret(name)?, ESCAPED).to_string()))?)?;
+    let escaped = |name: &str| Ok(utf8_percent_encode(&secret(name)?, ESCAPED).to_string());
+    let mut url = if step.url.has_secret() { parse_url(&step.url.expand(escaped)?)? } else { destination.clone() };
     url.set_fragment(None);
 
     let (kind, body) = if let Some(json) = &step.json {

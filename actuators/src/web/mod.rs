@@ -2,18 +2,25 @@
 //!
 //! Every request meets a [`Filter`], which passes reads and hands each write to whoever runs the steps. A rehearsal lets
 //! them all drop; a commit sends the one that was signed.
+//!
+//! An effect's path is `rehearse` or `commit`, `session` for each step, `filter` for each request, `write` for the send,
+//! and `watch` for what the page then shows.
 
 mod approach;
 mod by_hand;
 mod check;
 mod commit;
 mod credentials;
+mod early;
+mod ending;
 mod filter;
 mod http_step;
+mod pictures;
 mod profile;
 mod rehearse;
 mod seat;
 mod session;
+mod shows;
 mod stages;
 mod watch;
 mod write;
@@ -30,11 +37,15 @@ use sendonce_core::step::Step;
 use sendonce_ledger::{Actuator, Attempt, Ending, Job, Reading, Rehearsed};
 
 pub use self::approach::LOGIN_FAILED;
-pub use self::commit::{Release, ending};
+pub(crate) use self::approach::patience;
+pub(crate) use self::commit::Release;
+pub use self::early::EARLY;
+pub use self::ending::ending;
+pub(crate) use self::ending::lost;
+pub(crate) use self::ending::unmet;
 pub use self::filter::Filter;
-pub(crate) use self::rehearse::{CALM_AFTER_FETCH, Captured, choose, competes, follow_ups};
-pub(crate) use self::session::patience;
-pub use self::session::{EARLY, Session};
+pub(crate) use self::rehearse::{CALM_AFTER_FETCH, choose, competes, follow_ups};
+pub use self::session::Session;
 pub use self::watch::Watch;
 pub use self::write::{Sent, Write};
 use crate::browser::{Browser, Options};

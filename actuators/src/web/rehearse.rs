@@ -12,8 +12,9 @@ use sendonce_core::{Error, Result, vary};
 use sendonce_ledger::{Ending, Job, Rehearsed, cancelled};
 use tokio::sync::watch;
 
-use super::approach::Way;
-use super::session::{how_to_pass, patience, split};
+use super::approach::{Way, patience, split};
+use super::early::how_to_pass;
+use super::write::Captured;
 use super::{Session, Web, check};
 
 /// A script may start a second write a while after its first. A form that navigates leaves no page to do so.
@@ -22,11 +23,6 @@ const CALM_AFTER_NAVIGATION: Duration = Duration::from_millis(50);
 /// For pages that poll, and so are never calm.
 pub const LONGEST_SETTLING: Duration = Duration::from_secs(3);
 const MOST_CANDIDATES: usize = 20;
-
-pub struct Captured {
-    pub request: Request,
-    pub capability: Capability,
-}
 
 pub async fn rehearse(web: &Web, job: &Job) -> Result<Rehearsed, Ending> {
     check::beforehand(web, job).await?;
@@ -68,16 +64,17 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
     let collect = async {
         loop {
             let write = session.write().await;
-            let captured = Captured { request: write.request.clone(), capability: write.ruling.capability.clone() };
-            if competes(spec, &captured) {
-                stages.get_or_insert_with(|| session.filter.stages().passed.clone());
-                found.send_replace(Some(if write.is_navigation() { CALM_AFTER_NAVIGATION } else { CALM_AFTER_FETCH }));
+            let calm = if write.is_navigation() { CALM_AFTER_NAVIGATION } else { CALM_AFTER_FETCH };
+            let passed = stages.is_none().then(|| session.filter.stages().passed.clone());
+            let captured = write.capture(REHEARSED);
+            if competes(spec, &captured.request) {
+                stages = stages.take().or(passed);
+                found.send_replace(Some(calm));
             }
             let is_new = writes.iter().all(|known| known.request.difference(&captured.request, &spec.vary).is_some());
             if is_new && writes.len() < MOST_CANDIDATES {
                 writes.push(captured);
             }
-            write.stop(REHEARSED);
         }
     };
     let act = async {
@@ -121,15 +118,15 @@ async fn capture(session: &Session, Job { spec, files, .. }: &Job) -> Result<Reh
 const REHEARSED: &str = "in rehearsal";
 
 /// Whether `send`, if there is one, picks this write.
-pub fn competes(spec: &Spec, write: &Captured) -> bool {
-    let all = || write.request.all_capabilities().unwrap_or_default();
+pub fn competes(spec: &Spec, write: &Request) -> bool {
+    let all = || write.all_capabilities().unwrap_or_default();
     spec.send.as_ref().is_none_or(|pattern| all().iter().any(|capability| pattern.matches(capability, Fit::Exact)))
 }
 
 pub fn choose(spec: &Spec, writes: Vec<Captured>, refusal: Option<Error>) -> Result<Captured> {
     let list =
         |writes: &[Captured]| writes.iter().map(|write| write.capability.to_string()).collect::<Vec<_>>().join(", ");
-    let (mut picked, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| competes(spec, write));
+    let (mut picked, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| competes(spec, &write.request));
     if picked.iter().any(|write| follow_ups(spec, &write.capability).is_ok()) {
         picked.retain(|write| follow_ups(spec, &write.capability).is_ok());
     }

@@ -1,24 +1,22 @@
-//! A page behind a gate of its own. Making one costs more than most runs do, so a profile's next run may get the last
-//! one's, wiped of everything but the browser's cache.
+//! A page behind a gate of its own. Making one costs more than most runs do, so a run may get an earlier one's, wiped.
 
-use std::collections::HashSet;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
-use http::header::CACHE_CONTROL;
+use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::{HeaderValue, Response, StatusCode};
 use parking_lot::Mutex;
 use sendonce_core::address::Reach;
 use sendonce_core::{Error, Result};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use url::{Origin, Url};
+use url::Url;
 
-use super::filter::is_navigation;
-use super::{Filter, Web};
+use super::{Chromium, Filter, Web};
 use crate::browser::{Context, Options};
 use crate::gate::{Gate, Judge};
 use crate::secrets::Secrets;
@@ -32,6 +30,15 @@ const MOST_SPARES: usize = 8;
 /// The gate answers for it between runs, so the server never hears of it.
 const BLANK: &str = "/.sendonce-blank";
 
+/// Which seats a run can do with, and so what becomes of its own.
+#[derive(Clone, PartialEq)]
+pub enum Reuse {
+    Never,
+    Wiped,
+    /// Wiped of all but the HTTP cache, among the runs of this profile.
+    WithCacheOf(String),
+}
+
 pub struct Seat {
     _gate: Gate,
     pub page: Context,
@@ -42,20 +49,22 @@ pub struct Seat {
 
 /// A seat on its way to being wiped, and the runs that it suits.
 pub struct Spare {
-    profile: String,
+    reuse: Reuse,
     /// Each version of the policy has its own.
     secrets: Arc<Secrets>,
     options: Options,
+    made: Instant,
     runs: u32,
     wiped: JoinHandle<Option<Seat>>,
 }
 
 impl Web {
-    /// A seat whose requests go to `filter`. With a `profile`, it may be one that was used before.
-    pub(super) async fn seat(&self, filter: &Arc<Filter>, profile: Option<&str>) -> Result<Seat> {
+    /// A seat whose requests go to `filter`.
+    pub(super) async fn seat(&self, filter: &Arc<Filter>, reuse: &Reuse) -> Result<Seat> {
         let (chromium, means) = (self.chromium().await?, &filter.means);
         let suits = |spare: &Spare| {
-            profile == Some(&spare.profile)
+            *reuse == spare.reuse
+                && spare.made.elapsed() < LIFETIME
                 && Arc::ptr_eq(&spare.secrets, &means.secrets)
                 && spare.options == self.1.options
         };
@@ -70,45 +79,54 @@ impl Web {
         };
         if let Some(spare) = spare
             && let Ok(Some(seat)) = spare.wiped.await
-            && seat.made.elapsed() < LIFETIME
         {
             *seat.switch.filter.lock() = Some(filter.clone());
             return Ok(seat);
         }
-        let switch = Arc::new(Switch { filter: Some(filter.clone()).into(), visited: Mutex::default() });
+        let switch = Arc::new(Switch { filter: Some(filter.clone()).into(), ..Switch::default() });
         let address = (Ipv4Addr::LOCALHOST, 0).into();
         let gate = Gate::listen(address, chromium.authority.clone(), means.upstream.clone(), switch.clone()).await?;
         let page = chromium.browser.context_with(gate.address(), means.secrets.clone(), self.1.options.clone()).await?;
         Ok(Seat { _gate: gate, page, switch, made: Instant::now(), runs: 0 })
     }
 
-    /// Keeps the seat for the profile's next run, if all that its pages stored is on one origin and so can be wiped.
-    pub(super) async fn spare(&self, mut seat: Seat, profile: &str) {
+    /// Keeps the seat for a later run, if all that its pages left in it can be wiped.
+    pub(super) async fn spare(&self, mut seat: Seat, reuse: Reuse) {
         let filter = seat.switch.filter.lock().take();
-        let origins: Vec<_> = seat.switch.visited.lock().iter().map(Origin::ascii_serialization).collect();
-        let (Some(filter), [origin], Some(chromium)) = (filter, &origins[..], &*self.0.chromium.lock().await) else {
+        let (Some(filter), Some(chromium)) = (filter, &*self.0.chromium.lock().await) else { return };
+        if reuse == Reuse::Never || seat.switch.knows_a_password.load(Ordering::Relaxed) {
             return;
-        };
+        }
         seat.runs += 1;
-        let (origin, runs) = (origin.clone(), seat.runs);
+        let (made, runs, keeps_cache) = (seat.made, seat.runs, reuse != Reuse::Wiped);
         let wiped = tokio::spawn(async move {
-            tokio::time::timeout(WIPE_TIME, seat.page.wipe(&origin, BLANK)).await.ok()?.ok()?;
-            (seat.page.tab_count() == 1).then_some(seat)
+            let wiped = tokio::time::timeout(WIPE_TIME, seat.page.wipe(BLANK, keeps_cache)).await;
+            matches!(wiped, Ok(Ok(true))).then_some(seat)
         });
         let (secrets, options) = (filter.means.secrets.clone(), self.1.options.clone());
         let mut spares = chromium.spares.lock();
         if spares.len() == MOST_SPARES {
             spares.remove(0);
         }
-        spares.push(Spare { profile: profile.into(), secrets, options, runs, wiped });
+        spares.push(Spare { reuse, secrets, options, made, runs, wiped });
+        tokio::spawn(discard_when_old(Arc::downgrade(chromium), made));
+    }
+}
+
+/// So that an idle host keeps no pages.
+async fn discard_when_old(chromium: Weak<Chromium>, made: Instant) {
+    tokio::time::sleep_until((made + LIFETIME).into()).await;
+    if let Some(chromium) = chromium.upgrade() {
+        chromium.spares.lock().retain(|spare| spare.made.elapsed() < LIFETIME);
     }
 }
 
 /// Hands each request to the run that has the seat. Between runs nothing gets out.
+#[derive(Default)]
 struct Switch {
     filter: Mutex<Option<Arc<Filter>>>,
-    /// The origins of its documents, counted up to two.
-    visited: Mutex<HashSet<Origin>>,
+    /// The browser remembers one that it has answered a challenge with, and no command makes it forget.
+    knows_a_password: AtomicBool,
 }
 
 impl Switch {
@@ -119,9 +137,8 @@ impl Switch {
 
 impl Judge for Switch {
     fn request(self: Arc<Self>, request: Outgoing, gone: CancellationToken) -> BoxFuture<'static, Response<Body>> {
-        let mut visited = self.visited.lock();
-        if is_navigation(&request) && visited.len() < 2 {
-            visited.insert(request.url.origin());
+        if request.headers.get(AUTHORIZATION).is_some_and(|it| !it.as_bytes().starts_with(b"Bearer ")) {
+            self.knows_a_password.store(true, Ordering::Relaxed);
         }
         if let Some(filter) = self.filter() {
             return filter.request(request, gone);

@@ -5,44 +5,34 @@ use std::time::{Duration, Instant};
 
 use http::header::COOKIE;
 use sendonce_core::capability::parse_url;
-use sendonce_core::capture::Author;
 use sendonce_core::evidence::Response;
 use sendonce_core::node::Node;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Files;
 use sendonce_core::step::{HttpStep, Step, Target};
 use sendonce_core::template::{TOTP, Template};
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::{Ending, Job, Ledger};
 use tokio::sync::{OnceCell, mpsc};
-use tokio_util::sync::CancellationToken;
 
-use super::approach::Way;
 use super::profile::Profile;
-use super::seat::Seat;
+use super::seat::{Reuse, Seat};
 use super::write::recorded;
 use super::{Filter, Web, Write, http_step};
 use crate::browser::{Context, Performed};
-use crate::upstream::Answer;
 
-const POLL: Duration = Duration::from_millis(10);
-/// The fields by which sites with one address for all their forms tell them apart.
-const SELECTORS: [&str; 7] = ["do", "action", "act", "op", "cmd", "task", "_action"];
-const MOST_SCREENSHOTS: usize = 20;
-/// A page that is busy or waits on a held request may never be drawn.
-const SCREENSHOT_TIME: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(3);
 
 pub struct Session {
     web: Web,
     pub filter: Arc<Filter>,
     writes: tokio::sync::Mutex<mpsc::Receiver<Write>>,
-    page: OnceCell<Seat>,
+    page: OnceCell<Box<Seat>>,
     profile: Option<Profile>,
-    /// The profile whose other runs may have the same seat.
-    shares_with: Option<String>,
+    reuse: Reuse,
     /// Names the latest early write by its form, where its address serves others too.
-    narrowest: parking_lot::Mutex<Option<String>>,
-    screenshots: parking_lot::Mutex<Vec<Vec<u8>>>,
+    pub(super) early_form: parking_lot::Mutex<Option<String>>,
+    pub(super) screenshots: parking_lot::Mutex<Vec<Vec<u8>>>,
 }
 
 impl Session {
@@ -50,20 +40,22 @@ impl Session {
         Self::start(web, ledger, steps.iter(), None)
     }
 
-    pub(super) fn for_job(web: &Web, Job { ledger, spec, .. }: &Job) -> Result<Self> {
-        Self::start(web, ledger, spec.all_steps(), spec.profile.as_deref())
+    /// A witness must see every request and the page from its start, so its runs get a page of their own.
+    pub(super) fn for_job(web: &Web, Job { ledger, spec, .. }: &Job, reuse: Reuse) -> Result<Self> {
+        let reuse = if web.1.witness.is_some() { Reuse::Never } else { reuse };
+        Ok(Self { reuse, ..Self::start(web, ledger, spec.all_steps(), spec.profile.as_deref())? })
     }
 
-    /// For an effect's own steps. `shows` must not be read from a cache, and a witness must see every request.
+    /// For an effect's own steps. `shows` must not be read from a cache.
     pub(super) fn for_steps(web: &Web, job: &Job) -> Result<Self> {
-        let may_share = job.spec.shows.is_empty() && web.1.witness.is_none();
-        Ok(Self { shares_with: job.spec.profile.clone().filter(|_| may_share), ..Self::for_job(web, job)? })
+        let profile = job.spec.profile.clone().filter(|_| job.spec.shows.is_empty());
+        Self::for_job(web, job, profile.map_or(Reuse::Wiped, Reuse::WithCacheOf))
     }
 
     /// Ends a run that went as planned.
     pub(super) async fn leave(self) {
-        if let Some((seat, profile)) = self.page.into_inner().zip(self.shares_with) {
-            self.web.spare(seat, &profile).await;
+        if let Some(seat) = self.page.into_inner() {
+            self.web.spare(*seat, self.reuse).await;
         }
     }
 
@@ -84,8 +76,8 @@ impl Session {
             writes: writes.into(),
             page: OnceCell::new(),
             profile: profile.map(|name| Profile::named(ledger.dir(), name)).transpose()?,
-            shares_with: None,
-            narrowest: Default::default(),
+            reuse: Reuse::Never,
+            early_form: Default::default(),
             screenshots: Default::default(),
         })
     }
@@ -101,19 +93,19 @@ impl Session {
 
     pub async fn open_page(&self) -> Result<&Context> {
         let open = async || {
-            let seat = self.web.seat(&self.filter, self.shares_with.as_deref()).await?;
+            let seat = self.web.seat(&self.filter, &self.reuse).await?;
             if let Some(profile) = &self.profile {
                 profile.load(&seat.page).await?;
             }
-            Ok::<_, Error>(seat)
+            Ok::<_, Error>(Box::new(seat))
         };
-        Ok(&self.page.get_or_try_init(open).await?.page)
+        Ok(&Box::pin(self.page.get_or_try_init(open)).await?.page)
     }
 
     /// With no page, nothing matches.
     pub(super) async fn find(&self, target: &Target) -> Result<Vec<Node>> {
         match self.page() {
-            Some(page) => page.find(target).await,
+            Some(page) => Box::pin(page.find(target)).await,
             None => Ok(Vec::new()),
         }
     }
@@ -126,24 +118,24 @@ impl Session {
     /// Runs one step. Something must take its writes meanwhile, or an `http` step waits for ever.
     pub async fn perform(&self, step: &Step, files: &Files) -> Result<Performed> {
         self.show_witness(Some(step)).await;
-        let page = match step {
-            Step::Http(step) => {
-                return self.request(step).await.and_then(|it| accepted(&it)).map(|()| Performed::default());
-            }
-            Step::Wait { ms: Some(ms), target: None } => {
-                tokio::time::sleep(Duration::from_millis(ms.0.into())).await;
-                return Ok(Performed::default());
-            }
+        match step {
+            Step::Http(step) => accepted(&self.request(step).await?)?,
+            Step::Wait { ms: Some(ms), target: None } => tokio::time::sleep(Duration::from_millis(ms.0.into())).await,
+            // Boxed, so that a run with no page does not carry the browser's large futures around.
+            _ => return Box::pin(self.perform_on_the_page(step, files)).await,
+        }
+        Ok(Performed::default())
+    }
+
+    async fn perform_on_the_page(&self, step: &Step, files: &Files) -> Result<Performed> {
+        if let Step::Open { .. } = step {
             // Leaving the page would cut off what the last step set going, such as a login.
-            Step::Open { .. } => {
-                self.quiet(Duration::from_millis(30), Duration::from_secs(3)).await;
-                self.filter.take_failed_reads();
-                self.open_page().await?
-            }
-            _ => self.open_page().await?,
-        };
+            self.quiet(Duration::from_millis(30), Duration::from_secs(3)).await;
+            self.filter.take_failed_reads();
+        }
+        let page = self.open_page().await?;
         let performed = page.perform(self.with_codes(step, page).await?.as_ref().unwrap_or(step), files).await;
-        self.filter.touch();
+        self.filter.activity.touch();
         if (performed.is_err() || matches!(step, Step::Open { .. }))
             && let Some(error) = self.filter.dead_end(&page.url().await.unwrap_or_default())
         {
@@ -167,13 +159,7 @@ impl Session {
             cookies = self.open_page().await?.cookie_header(&outgoing.url).await?;
             asked.extend(cookies.clone().map(|cookies| (COOKIE, cookies)));
         }
-        let response = self.filter.handle(outgoing, Author::Step, cookies, CancellationToken::new()).await?;
-        Ok(recorded(&Answer::collect(response).await?, &asked, secrets))
-    }
-
-    /// Runs steps that may not write, numbered from 1.
-    pub async fn lead_up(&self, steps: &[Step], files: &Files) -> Result<()> {
-        self.approach(Way { steps, towards: None, files }, None).await
+        Ok(recorded(&self.filter.fetch(outgoing, cookies).await?, &asked, secrets))
     }
 
     pub(crate) async fn save_profile(&self) -> Result<()> {
@@ -195,61 +181,23 @@ impl Session {
         Ok(Some(Step::Fill { target: target.clone(), value: Template::literal(code) }))
     }
 
-    pub async fn stopping_writes<T>(&self, work: impl Future<Output = T>) -> T {
-        let stop = async {
-            loop {
-                let write = self.write().await;
-                let form = SELECTORS.iter().find_map(|field| write.request.as_form(field));
-                *self.narrowest.lock() = form.map(|form| form.to_string());
-                write.stop(EARLY);
-            }
-        };
-        tokio::select! { done = work => done, never = stop => never }
-    }
-
-    /// A step that fails after a write was stopped most likely needed that write, as with a login.
-    pub fn blame(&self, error: Error) -> Error {
-        if let Some(change) = self.filter.stages().change() {
-            return change;
-        }
-        let has_its_own_cause = matches!(&*error.code, "target_ambiguous" | "target_unsuitable" | "bad_value")
-            || error.code.starts_with("secret_");
-        let Some(stopped) = self.filter.last_stopped(EARLY).filter(|_| !has_its_own_cause) else { return error };
-        let hint = how_to_pass(self.narrowest.lock().as_ref().unwrap_or(&stopped));
-        match &*error.code {
-            "write_stopped" => Error::new("early_write", format!("{stopped} writes, and only the last step may"), hint),
-            _ => Error { message: format!("{}; before that, {stopped} was stopped", error.message), hint, ..error },
-        }
-    }
-
     /// Waits until nothing has happened for `calm`, but no longer than `most`.
     pub async fn quiet(&self, calm: Duration, most: Duration) {
         let deadline = Instant::now() + most;
         while !self.is_quiet(calm) && Instant::now() < deadline {
-            tokio::time::sleep(POLL).await;
+            let at_the_soonest = calm.saturating_sub(self.filter.activity.idle());
+            tokio::time::sleep_until(deadline.min(Instant::now() + at_the_soonest.max(POLL)).into()).await;
         }
     }
 
     pub fn is_quiet(&self, calm: Duration) -> bool {
-        self.page().is_none_or(|page| !page.is_loading() && self.filter.idle() > calm)
+        self.page().is_none_or(|page| !page.is_loading() && self.filter.activity.idle() > calm)
     }
 
-    pub async fn take_screenshot(&self) {
-        if let Some(page) = self.page() {
-            self.keep(tokio::time::timeout(SCREENSHOT_TIME, page.screenshot()).await.ok().and_then(Result::ok));
-        }
-    }
-
-    fn keep(&self, screenshot: Option<Vec<u8>>) {
-        let mut kept = self.screenshots.lock();
-        kept.extend(screenshot);
-        if kept.len() > MOST_SCREENSHOTS {
-            kept.remove(0);
-        }
-    }
-
-    pub fn take_screenshots(&self) -> Vec<Vec<u8>> {
-        std::mem::take(&mut self.screenshots.lock())
+    /// Whether the page is an error page, which lacks everything.
+    pub(super) async fn shows_an_error(&self) -> bool {
+        let Some(page) = self.page() else { return false };
+        page.url().await.map_or(true, |shown| self.filter.has_failed(&shown))
     }
 
     /// Adds what the session saw to an ending, and takes any secret out of it.
@@ -266,24 +214,6 @@ impl Session {
     }
 }
 
-pub const EARLY: &str = "not from the last step";
-
-/// The rule to add for a stopped request that is no effect.
-pub(super) fn how_to_pass(capability: &str) -> String {
-    let add = |pattern: &str| {
-        format!("sendonce policy add --rule {} --key PRIVATE_KEY", text::shell(&format!("read {pattern}")))
-    };
-    match capability.split_once('#') {
-        Some((place, _)) if place.starts_with("graphql:query:") => {
-            format!("If that address is a GraphQL server, let its queries pass: {}", add(&format!("{place}#*")))
-        }
-        _ => format!(
-            "If no such request is an effect, as with a login: {} (for a wizard's earlier page, `stage` in place of `read`)",
-            add(capability)
-        ),
-    }
-}
-
 pub(super) fn accepted(response: &Response) -> Result<()> {
     if response.status < 400 {
         return Ok(());
@@ -293,20 +223,4 @@ pub(super) fn accepted(response: &Response) -> Result<()> {
         format!("the server answered {}", response.status),
         "Check the step's URL and headers.",
     ))
-}
-
-/// The steps before the last one that acts, that one, and those after it.
-pub fn split(steps: &[Step]) -> Result<(&[Step], &Step, &[Step])> {
-    let last = steps.iter().rposition(Step::acts);
-    let last = last.ok_or_else(|| Error::new("bad_effect", "no step acts", "Add the step that writes."))?;
-    Ok((&steps[..last], &steps[last], &steps[last + 1..]))
-}
-
-/// How long a calm page gets to start its write: a few seconds, and whatever the effect waits after its last action.
-pub fn patience(after: &[Step]) -> Duration {
-    let waited = |step: &Step| match step {
-        Step::Wait { ms, .. } => ms.map_or(10_000, |ms| ms.0.into()),
-        _ => 0,
-    };
-    Duration::from_millis(3000 + after.iter().map(waited).sum::<u64>())
 }

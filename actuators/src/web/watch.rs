@@ -53,7 +53,6 @@ impl<'a> Watch<'a> {
 
     /// Runs the steps that only wait and look, and watches meanwhile.
     pub async fn finish(self, response: &Response, after: &[Step], cancel: &CancellationToken) -> Option<Findings<'a>> {
-        let mut findings = self.expect.map(|expect| Findings { expect, holds: vec![false; self.was_there.len()] });
         let is_unknown = Outcome::OutcomeUnknown.fits(response.status);
         let steps = async {
             for step in after.iter().filter(|_| !is_unknown) {
@@ -61,11 +60,25 @@ impl<'a> Watch<'a> {
             }
         };
         let watching = async {
-            if let Some(findings) = findings.as_mut().filter(|_| !is_unknown) {
-                self.until_met(findings, Some(response), cancel).await;
-            }
+            let expect = self.expect?;
+            Some(if is_unknown { self.nothing(expect) } else { self.find(expect, Some(response), cancel).await })
         };
-        tokio::join!(cancel.run_until_cancelled(steps), watching);
+        tokio::join!(cancel.run_until_cancelled(steps), watching).1
+    }
+
+    fn nothing(&self, expect: &'a Expect) -> Findings<'a> {
+        Findings { expect, holds: vec![false; self.was_there.len()] }
+    }
+
+    /// What holds once `expect` is met, or its time is up.
+    pub async fn find(
+        &self,
+        expect: &'a Expect,
+        response: Option<&Response>,
+        cancel: &CancellationToken,
+    ) -> Findings<'a> {
+        let mut findings = self.nothing(expect);
+        self.until_met(&mut findings, response, cancel).await;
         findings
     }
 
@@ -111,11 +124,14 @@ impl<'a> Watch<'a> {
                 Condition::Appears(target) => {
                     *holds || (!was_there && self.session.find(target).await.is_ok_and(|all| !all.is_empty()))
                 }
-                // Everything is absent from a page that is half loaded.
+                // Everything is absent from an error page, and from one that is half loaded.
                 Condition::Disappears(target) => {
+                    let is_whole = || !page.is_loading() || (is_last && page.is_parsed());
                     *was_there
+                        && is_whole()
                         && self.session.find(target).await.is_ok_and(|all| all.is_empty())
-                        && (is_last || !page.is_loading())
+                        && is_whole()
+                        && !self.session.shows_an_error().await
                 }
                 Condition::State(is) => {
                     self.session.find(&is.target).await.is_ok_and(|all| matches!(&all[..], [node] if is.holds(node)))

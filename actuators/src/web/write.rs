@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
+use sendonce_core::capability::Capability;
 use sendonce_core::capture::Author;
 use sendonce_core::evidence::{Fate, Response};
 use sendonce_core::policy::Ruling;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Filter;
 use crate::secrets::Secrets;
-use crate::upstream::{Answer, Body, Outgoing};
+use crate::upstream::{Answer, Outgoing};
 
 /// How long a cancelled send may still wait for its answer.
 const GRACE: Duration = Duration::from_secs(2);
@@ -31,8 +32,14 @@ pub struct Write {
     /// Cancelled when the client stops waiting.
     pub gone: CancellationToken,
     pub(super) outgoing: Outgoing,
-    pub(super) reply: oneshot::Sender<Result<http::Response<Body>>>,
+    pub(super) reply: oneshot::Sender<Result<Answer>>,
     pub(super) filter: Arc<Filter>,
+}
+
+/// A write that was seen, for choosing among several.
+pub struct Captured {
+    pub request: Request,
+    pub capability: Capability,
 }
 
 /// A write that left.
@@ -45,8 +52,8 @@ pub struct Sent {
 
 /// Keeps a client's answer back until it is dropped.
 pub struct Withheld {
-    given: oneshot::Receiver<Result<http::Response<Body>>>,
-    reply: Option<oneshot::Sender<Result<http::Response<Body>>>>,
+    given: oneshot::Receiver<Result<Answer>>,
+    reply: Option<oneshot::Sender<Result<Answer>>>,
 }
 
 impl Drop for Withheld {
@@ -64,22 +71,40 @@ impl Write {
         Withheld { given, reply: Some(std::mem::replace(&mut self.reply, reply)) }
     }
 
+    pub fn is_navigation(&self) -> bool {
+        self.outgoing.is_navigation()
+    }
+
+    pub(crate) fn authorization(&self) -> Option<http::HeaderValue> {
+        self.outgoing.headers.get(AUTHORIZATION).cloned()
+    }
+
+    pub(crate) fn captured(&self) -> Captured {
+        Captured { request: self.request.clone(), capability: self.ruling.capability.clone() }
+    }
+
     pub fn stop(self, why: &str) {
+        self.capture(why);
+    }
+
+    /// Stops it, and keeps what it asked for.
+    pub(super) fn capture(self, why: &str) -> Captured {
         self.filter.note(&self.ruling.capability, Fate::Stopped, why);
-        self.filter.touch();
+        self.filter.activity.touch();
         let _ = self.reply.send(Err(stopped(why)));
+        Captured { request: self.request, capability: self.ruling.capability }
     }
 
     /// Stops it, and tells a client that can read an error why.
     pub fn refuse(self, status: http::StatusCode, error: &Error) {
         self.filter.note(&self.ruling.capability, Fate::Stopped, &error.code);
-        let _ = self.reply.send(Ok(crate::gate::refusal(status, error)));
+        let _ = self.reply.send(Ok(Answer::refusal(status, error)));
     }
 
     /// Answers it here, with what an equal write got.
     pub fn answer(self, answer: Answer) {
         self.filter.note(&self.ruling.capability, Fate::Stopped, "a repeat, given the first one's answer");
-        let _ = self.reply.send(Ok(answer.into_response()));
+        let _ = self.reply.send(Ok(answer));
     }
 
     /// Connects, waits for the lease, and writes once. An error means that nothing left.
@@ -99,18 +124,19 @@ impl Write {
         let Self { outgoing, reply, filter, gone, .. } = self;
         let asked = outgoing.headers.clone();
         let answer = tokio::select! {
+            biased;
             answer = connection.send(dispatch, outgoing) => answer,
             () = async { cancel.cancelled().await; tokio::time::sleep(GRACE).await } => {
                 Err(Error::new("answer_lost", "it was cancelled while the answer was awaited", ""))
             }
         };
-        filter.touch();
+        filter.activity.touch();
         let response =
             answer.as_ref().map(|answer| recorded(answer, &asked, &filter.means.secrets)).map_err(Error::clone);
         if gone.is_cancelled() {
             return Ok(Sent { response, undelivered: answer.ok() });
         }
-        let _ = reply.send(answer.map(Answer::into_response));
+        let _ = reply.send(answer);
         Ok(Sent { response, undelivered: None })
     }
 }

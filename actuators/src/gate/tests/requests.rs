@@ -46,10 +46,19 @@ async fn h2_is_offered_and_its_split_cookies_are_rejoined() {
 }
 
 #[tokio::test]
+async fn an_offer_to_switch_to_h2c_is_ignored() {
+    let rig = Rig::start(Kind::Plain).await;
+    let offer =
+        "GET / HTTP/1.1\r\nConnection: close, upgrade, http2-settings\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n";
+    assert_eq!(status(&exchange(rig.tunnel().await, offer).await), "200");
+    assert!(["upgrade", "http2-settings"].iter().all(|name| !rig.server.last().headers().contains_key(*name)));
+}
+
+#[tokio::test]
 async fn a_client_hears_nothing_that_invites_a_resend() {
     for kind in KINDS {
         let rig = Rig::start(kind).await;
-        for path in ["/status/408", "/status/421", "/drop"] {
+        for path in ["/status/407", "/status/408", "/status/421", "/drop"] {
             let response = rig.curl(path, &["-d", "x"]).await;
             assert_eq!((status(&response), rig.server.count(path)), ("502", 1), "{response}");
             assert!(!response.contains("alt-svc"));
@@ -78,7 +87,7 @@ async fn a_tunnel_carries_nothing_that_the_gate_does_not_understand() {
     for (bytes, wanted) in [
         ("SSH-2.0-client\r\n", "400"),
         (&nested, "400"),
-        ("GET / HTTP/1.1\r\nConnection: close, upgrade\r\nUpgrade: h2c\r\n\r\n", "501"),
+        ("POST / HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", "501"),
     ] {
         let mut tunnel = rig.tunnel().await;
         tunnel.write_all(bytes.as_bytes()).await.unwrap();

@@ -4,12 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{SinkExt, StreamExt};
-use http::header::{AUTHORIZATION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Method};
 use schemars::JsonSchema;
-use sendonce_actuators::upstream::Outgoing;
+use sendonce_actuators::upstream::{Message, Outgoing, Socket};
 use sendonce_core::capability::{Capability, parse_url};
 use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
@@ -19,11 +17,6 @@ use sendonce_ledger::{cancelled, random};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::Ran;
 use super::stepwise::{Begin, End, Next};
@@ -74,7 +67,7 @@ struct Payload {
 }
 
 struct Link {
-    socket: WebSocketStream<TokioIo<Upgraded>>,
+    socket: Socket,
     session: String,
 }
 
@@ -161,34 +154,19 @@ impl Remote {
         if ruling.decision != Decision::Read {
             return Err(ruling.denial());
         }
-        let (means, key) = (call.host.web.means(&shared)?, generate_key());
-        let site = parse_url(&url.as_str().replacen("ws", "http", 1))?;
-        let bearer = self.secret.as_ref().map(|name| means.secrets.value(name, &site)).transpose()?;
-        let headers = [(SEC_WEBSOCKET_VERSION, "13".into()), (SEC_WEBSOCKET_KEY, key.clone())].into_iter();
-        let headers = headers.chain(bearer.map(|bearer| (AUTHORIZATION, format!("Bearer {bearer}"))));
-        let headers = headers.map(|(name, value)| Ok((name, HeaderValue::try_from(value).map_err(broken)?)));
-        let handshake = Outgoing {
-            method: Method::GET,
-            url,
-            headers: headers.collect::<Result<HeaderMap>>()?,
-            body: Default::default(),
-        };
-        let mut response = means.upstream.connect(&handshake.url, ruling.reach).await?.upgrade(&handshake).await?;
-        let is_proved = response
-            .headers()
-            .get(SEC_WEBSOCKET_ACCEPT)
-            .is_some_and(|proof| *proof == derive_accept_key(key.as_bytes()));
-        if response.status() != StatusCode::SWITCHING_PROTOCOLS || !is_proved {
-            let message = format!("the procedure's server answered {}", response.status());
-            return Err(Error::new("remote_refused", message, "Check its URL, and the secret that holds its key."));
+        let (means, site) = (call.host.web.means(&shared)?, parse_url(&url.as_str().replacen("ws", "http", 1))?);
+        let mut headers = HeaderMap::new();
+        if let Some(name) = &self.secret {
+            let bearer = format!("Bearer {}", means.secrets.value(name, &site)?);
+            headers.insert(AUTHORIZATION, bearer.try_into().map_err(broken)?);
         }
-        let stream = TokioIo::new(hyper::upgrade::on(&mut response).await.map_err(broken)?);
-        let config =
-            WebSocketConfig::default().max_message_size(Some(LARGEST_MESSAGE)).max_frame_size(Some(LARGEST_MESSAGE));
-        Ok(Link {
-            socket: WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await,
-            session: hex::encode(random::<16>()),
-        })
+        let handshake = Outgoing { method: Method::GET, url, headers, body: Default::default() };
+        let (response, socket) = means.upstream.socket(handshake, ruling.reach, LARGEST_MESSAGE).await?;
+        let socket = socket.ok_or_else(|| {
+            let message = format!("the procedure's server answered {}", response.status());
+            Error::new("remote_refused", message, "Check its URL, and the secret that holds its key.")
+        })?;
+        Ok(Link { socket, session: hex::encode(random::<16>()) })
     }
 }
 
