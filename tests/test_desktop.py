@@ -82,6 +82,32 @@ def test_a_target_that_is_not_exactly_one_element_sends_nothing(desktop, blank):
     assert answer(zenity) == "kept"
 
 
+def test_an_app_that_is_not_running_fails_the_rehearsal(desktop, blank):
+    result = blank.init()("run", steps({**activate("absent"), "timeout": 0}))
+    assert (result.ending, result.error["code"]) == (NOT_SENT, "app_not_found")
+
+
+def test_a_saved_title_picks_a_row_and_a_press_selects_that_row_alone(desktop, blank):
+    host = blank.init()
+    zenity = desktop.open("zenity", "--list", "--multiple", "--text=two", "--column=A", "one", "two")
+    procedure = steps(
+        {"sensor": "ax_value", "element_ref": {"app": "zenity", "role": "AXStaticText"}, "save_as": "wanted"},
+        press({"role": "AXCell", "title": "one"}),
+        press({"role": "AXCell", "title": "${wanted}"}),
+        press(OK),
+    )
+    assert '{"saved":"wanted"}' in host.statement(host.rehearsed(procedure)["id"])
+    assert (host.carry_out(procedure).ending, answer(zenity)) == (CONFIRMED, "two")
+
+
+def test_a_row_of_a_list_too_long_to_read_is_not_taken_for_absent(desktop, blank):
+    blank.init(rules=["read desktop:read:zenity"])
+    desktop.open("zenity", "--list", "--column=A", *range(5001))
+    absent = {"verify": "ax.absent", "timeout": 0}
+    assert desktop.run({**absent, "element_ref": {"app": "zenity", "title": "7"}}).ending == NOT_OBSERVED
+    assert desktop.run({**absent, "element_ref": {**OK, "title": "Pay"}}).ending == CONFIRMED
+
+
 def test_an_effect_with_targets_is_confirmed_by_its_expect_and_runs_once(desktop, blank):
     host, zenity = blank.init(rules=[ALLOW]), desktop.open("zenity", "--forms", "--add-entry=User", "--add-entry=Town")
     button = {"app": "zenity", "role": "button", "name": "OK"}
@@ -316,7 +342,8 @@ def test_with_no_desktop_the_error_and_doctor_say_what_to_do(blank):
     key=({"action": "hotkey", "combo": ["ctrl", "entr"]}, "entr"),
     empty=(press({"app": "zenity"}), "element_ref"),
     parameter=({"action": "type", "text": "${absent}"}, "absent"),
-    saved_as_a_target=(press({"title": "${t}"}), "sensor"),
+    saved_as_an_app=(press({"app": "${t}", "title": "OK"}), "sensor"),
+    secret_as_a_title=(press({"title": "${t}${secret:PIN}"}), "secret"),
     program=({"action": "open_app", "name": "/bin/sh"}, "/bin/sh"),
     path=({"verify": "file.exists", "path": "/a/../b"}, "full path"),
     timeout=({**press(OK), "timeout": -1}, "seconds"),

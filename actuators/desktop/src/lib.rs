@@ -12,6 +12,7 @@ mod linux;
 mod listing;
 #[cfg(any(target_os = "macos", target_os = "windows"))]
 mod native;
+mod packs;
 mod plan;
 mod procedure;
 mod run;
@@ -22,8 +23,9 @@ pub use desk::Desk;
 #[cfg(target_os = "linux")]
 pub use linux::record::record;
 pub use listing::{Found, Limits, Listed, Query};
+pub use packs::{catalogue, find_procedure};
 pub use plan::{Plan, pin};
-pub use procedure::{Procedure, catalogue, find_procedure};
+pub use procedure::Procedure;
 pub use run::{Done, Lease, Memory, Redact, Run, Terms};
 pub use tree::Tree;
 

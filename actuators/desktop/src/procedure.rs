@@ -1,7 +1,6 @@
-//! Procedure files, and the folders in which they are found by name.
+//! Procedure files.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sendonce_core::document::Document;
 use sendonce_core::expect::Expect;
@@ -12,9 +11,6 @@ use sendonce_core::step::{Step, Typed};
 use sendonce_core::template::{Template, missing_parameter};
 use sendonce_core::{Error, Result, text};
 use serde::Deserialize;
-
-const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
-const DEEPEST_FOLDER: usize = 8;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,23 +103,37 @@ impl Procedure {
 
 fn too_late(name: &str) -> Error {
     let hint =
-        "An approver must know the app, element, keys and place beforehand. Use it in `text`, `value` or `return`.";
+        "An approver must know the app, keys and place. Use it in `text`, `value`, `return` or an element's title.";
     Error::new("bad_effect", format!("what a sensor saves as {} cannot be used there", text::quote(name)), hint)
 }
 
 /// Keeps saved names in a step's text from being taken for parameters, and notes the name that the step saves.
 fn defer(step: &mut Document, saved: &mut Vec<String>) {
     let Document::Map(keys) = step else { return };
-    for (_, value) in keys.iter_mut().filter(|(key, _)| key == "text" || key == "value") {
-        let part = |part: Part| match part {
-            Part::Source(source) => Document::Text(source.into()),
-            Part::Saved(name) => Document::Map(vec![("saved".into(), Document::Text(name.into()))]),
-        };
-        if let Some(parts) = value.scalar().map(|source| split(source, saved)).filter(|parts| parts.len() > 1) {
-            *value = Document::List(parts.into_iter().map(part).collect());
+    for (key, value) in keys {
+        match (key.as_str(), value) {
+            ("text" | "value", value) => *value = in_parts(value, saved).unwrap_or_else(|| value.clone()),
+            ("element_ref", Document::Map(keys)) => {
+                let describing = keys.iter().filter(|(key, _)| ["title", "title_contains", "value"].contains(&&**key));
+                let later: Vec<_> =
+                    describing.filter_map(|(key, it)| Some((key.clone(), in_parts(it, saved)?))).collect();
+                keys.retain(|(key, _)| later.iter().all(|(moved, _)| moved != key));
+                keys.extend((!later.is_empty()).then(|| ("later".into(), Document::Map(later))));
+            }
+            _ => {}
         }
     }
     saved.extend(step.get("save_as").and_then(Document::scalar).map(Into::into));
+}
+
+/// `None` if the text holds no saved name.
+fn in_parts(text: &Document, saved: &[String]) -> Option<Document> {
+    let part = |part: Part| match part {
+        Part::Source(source) => Document::Text(source.into()),
+        Part::Saved(name) => Document::Map(vec![("saved".into(), Document::Text(name.into()))]),
+    };
+    let parts = split(text.scalar()?, saved);
+    (parts.len() > 1).then(|| Document::List(parts.into_iter().map(part).collect()))
 }
 
 fn result_text(json: &str, saved: &[String], parameters: &Parameters) -> Result<Text> {
@@ -159,46 +169,4 @@ fn split<'a>(source: &'a str, saved: &[String]) -> Vec<Part<'a>> {
     }
     parts.push(Part::Source(&source[from..]));
     parts
-}
-
-fn packs() -> Vec<PathBuf> {
-    let listed = std::env::var_os("CASE_SDK_PROCEDURES_PATH").unwrap_or_default();
-    let at_home = std::env::home_dir()
-        .into_iter()
-        .flat_map(|home| [".case", ".case-sdk"].map(|name| home.join(name).join("procedures")));
-    std::env::split_paths(&listed).filter(|folder| !folder.as_os_str().is_empty()).chain(at_home).collect()
-}
-
-/// Every procedure's name and file. An earlier pack hides a later one's of the same name.
-pub fn catalogue() -> BTreeMap<String, PathBuf> {
-    fn walk(folder: &Path, prefix: &str, depth: usize, found: &mut BTreeMap<String, PathBuf>) {
-        let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        paths.sort();
-        for path in paths {
-            let Some(name) = path.file_name().and_then(|name| name.to_str()).filter(|name| !name.starts_with('.'))
-            else {
-                continue;
-            };
-            match name.rsplit_once('.') {
-                _ if path.is_dir() && depth < DEEPEST_FOLDER => {
-                    walk(&path, &format!("{prefix}{name}/"), depth + 1, found)
-                }
-                Some((stem, extension)) if EXTENSIONS.contains(&extension) && path.is_file() => {
-                    found.entry(format!("{prefix}{stem}")).or_insert(path);
-                }
-                _ => {}
-            }
-        }
-    }
-    let mut found = BTreeMap::new();
-    packs().iter().for_each(|pack| walk(pack, "", 0, &mut found));
-    found
-}
-
-/// Only a name from the catalogue finds a file, so no name reaches outside the packs.
-pub fn find_procedure(name: &str) -> Result<PathBuf> {
-    catalogue().remove(name).ok_or_else(|| {
-        let message = format!("no pack has a procedure {}", text::quote(&text::clip(name)));
-        Error::new("bad_procedure", message, "`sendonce procedures` lists them.")
-    })
 }

@@ -76,6 +76,12 @@ impl Tree {
         }
     }
 
+    /// Whether an element with this role could be among those that were too many to read.
+    pub(crate) fn may_hide(&self, role: Option<&str>) -> bool {
+        const IN_LISTS: [&str; 8] = ["cell", "row", "listitem", "treeitem", "text", "AXCell", "AXRow", "AXStaticText"];
+        self.truncated && role.is_none_or(|role| IN_LISTS.contains(&role))
+    }
+
     /// Nearest first.
     pub(crate) fn ancestors(&self, at: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.elements[at].parent, |&at| self.elements[at].parent)

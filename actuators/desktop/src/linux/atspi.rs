@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
+use sendonce_core::node::State;
 use sendonce_core::{Error, Result, text};
 use zbus::{Address, DynamicType, Fd, Message, OwnedObjectPath, Variant};
 
@@ -120,18 +121,7 @@ impl Atspi {
 
     pub fn press(&mut self, tree: &Tree, at: usize) -> Result<()> {
         let (app, element) = (&tree.app, &tree.elements[at]);
-        let has_an_action = |replies: Vec<Reply>| replies[0].property::<i32>().is_some_and(|count| count > 0);
-        let (path, method, index) = match (
-            has_an_action(self.ask(app, &[property(app, &element.handle, "Action", "NActions")?])?),
-            element.parent,
-        ) {
-            // A tab or a row is chosen through what holds it.
-            (false, Some(parent)) => {
-                let index = self.ask(app, &[on(app, &element.handle, "Accessible.GetIndexInParent", &())?])?[0].value();
-                (&tree.elements[parent].handle, "Selection.SelectChild", index.unwrap_or(-1i32))
-            }
-            _ => (&element.handle, "Action.DoAction", 0),
-        };
+        let (path, method, index) = self.way_to_press(tree, at)?;
         // A press that opens a modal dialog is not answered until that closes, and blocks its connection meanwhile.
         // So it has a connection of its own, or a second call whose answer shows that it is under way.
         let probe = on(app, ROOT, "Accessible.GetRole", &())?;
@@ -154,6 +144,29 @@ impl Atspi {
             [press, ..] if press.is_silence() => Ok(()),
             replies => accepted(&replies[0], element),
         }
+    }
+
+    /// The element to call, the method and its argument.
+    fn way_to_press<'a>(&mut self, tree: &'a Tree, at: usize) -> Result<(&'a str, &'static str, i32)> {
+        let (app, Element { handle, node, .. }) = (&tree.app, &tree.elements[at]);
+        let asked = [property(app, handle, "Action", "NActions")?, on(app, handle, "Action.GetName", &0i32)?];
+        let count = self.ask(app, &asked[..1])?[0].property::<i32>().unwrap_or(0);
+        // GTK's cells all have this as their first action, and report success where there is nothing to expand.
+        let does_nothing = count > 0
+            && node.role == "cell"
+            && !(node.is(State::Collapsed) || node.is(State::Expanded))
+            && self.ask(app, &asked[1..])?[0].value::<String>().is_some_and(|name| name == "expand or contract");
+        // A tab or a row is chosen through what holds it. A cell may be inside another.
+        let mut line = std::iter::once(at).chain(tree.ancestors(at)).zip(tree.ancestors(at));
+        let held = line.find(|(_, holder)| !does_nothing || tree.elements[*holder].node.role != "cell");
+        let Some((chosen, holder)) = held.filter(|_| count < 1 || does_nothing) else {
+            return Ok((handle, "Action.DoAction", 0));
+        };
+        let (chosen, holder) = (&tree.elements[chosen].handle, &tree.elements[holder].handle);
+        let mut calls = vec![on(app, chosen, "Accessible.GetIndexInParent", &())?];
+        // `SelectChild` adds to a selection, where a click on a row replaces it.
+        calls.extend(does_nothing.then(|| on(app, holder, "Selection.ClearSelection", &())).transpose()?);
+        Ok((holder, "Selection.SelectChild", self.ask(app, &calls)?[0].value().unwrap_or(-1)))
     }
 
     pub fn set_value(&mut self, tree: &Tree, at: usize, value: &str) -> Result<()> {

@@ -1,7 +1,5 @@
 //! The X display: whose window is where, which has the focus, and what the screen shows.
 
-use std::io::Write;
-
 use sendonce_core::{Error, Result, text};
 use x11rb::connection::{Connection, RequestConnection};
 use x11rb::errors::{ConnectionError, ReplyError, ReplyOrIdError};
@@ -175,26 +173,18 @@ impl Display {
                 "Start the X server with a depth of 24.",
             ));
         }
-        Ok(png(width, height, &image.data))
+        png(width, height, &image.data).map_err(|why| Error::new("internal", why.to_string(), "Report this."))
     }
 }
 
 /// From rows of blue, green, red and a spare byte.
-fn png(width: u16, height: u16, pixels: &[u8]) -> Vec<u8> {
-    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
-    for row in pixels.chunks(4 * usize::from(width)) {
-        let unfiltered = std::iter::once(0).chain(row.chunks(4).flat_map(|pixel| [pixel[2], pixel[1], pixel[0]]));
-        packer.write_all(&unfiltered.collect::<Vec<_>>()).expect("a Vec takes any write");
-    }
-    let eight_bit_colour = [8, 2, 0, 0, 0];
-    let header = [&u32::from(width).to_be_bytes()[..], &u32::from(height).to_be_bytes(), &eight_bit_colour].concat();
-    let mut png = b"\x89PNG\r\n\x1a\n".to_vec();
-    for (kind, data) in
-        [(b"IHDR", header), (b"IDAT", packer.finish().expect("a Vec takes any write")), (b"IEND", Vec::new())]
-    {
-        let (chunk, mut crc) = ([&kind[..], &data].concat(), flate2::Crc::new());
-        crc.update(&chunk);
-        png.extend([&(data.len() as u32).to_be_bytes()[..], &chunk, &crc.sum().to_be_bytes()].concat());
-    }
-    png
+fn png(width: u16, height: u16, pixels: &[u8]) -> Result<Vec<u8>, png::EncodingError> {
+    let colours: Vec<_> = pixels.chunks(4).flat_map(|pixel| [pixel[2], pixel[1], pixel[0]]).collect();
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width.into(), height.into());
+    encoder.set_color(png::ColorType::Rgb);
+    // A screen is mostly flat colour, which packs well as it is.
+    encoder.set_filter(png::Filter::NoFilter);
+    encoder.write_header()?.write_image_data(&colours)?;
+    Ok(file)
 }

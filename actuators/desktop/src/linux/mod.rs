@@ -68,14 +68,12 @@ impl Backend for Linux {
 
     fn launcher(&self, name: &str) -> Result<Command> {
         let folders = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&folders).filter(|it| it.is_absolute()).map(|it| it.join(name));
-        let mut command = Command::new(programs.find(|program| program.is_file()).ok_or_else(|| {
-            Error::new(
-                "app_not_found",
-                format!("no program {} is on PATH", text::quote(name)),
-                "Install it, or check the name.",
-            )
-        })?);
+        let mut folders = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
+        let missing = || {
+            let message = format!("no program {} is on PATH", text::quote(name));
+            Error::new("app_not_found", message, "Install it, or check the name.")
+        };
+        let mut command = Command::new(folders.find_map(|it| which::which(it.join(name)).ok()).ok_or_else(missing)?);
         command.env("QT_LINUX_ACCESSIBILITY_ALWAYS_ON", "1").env_remove("NO_AT_BRIDGE").process_group(0);
         Ok(command)
     }

@@ -40,7 +40,7 @@ impl States {
             (State::Expanded, self.has(10)),
             (State::Collapsed, self.has(9) && !self.has(10)),
             (State::Disabled, !enabled && !sensitive && ax != "AXApplication"),
-            (State::Readonly, aria == "textbox" && !editable),
+            (State::Readonly, self.has(43) || (aria == "textbox" && !editable)),
             (State::Required, self.has(33)),
             (State::Invalid, self.has(36)),
             (State::Focused, self.has(12) || (ax == "AXWindow" && active)),

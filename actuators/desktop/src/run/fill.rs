@@ -1,6 +1,6 @@
 //! Fills saved values and secrets into a step's text.
 
-use sendonce_core::step::desktop::Text;
+use sendonce_core::step::desktop::{Describing, ElementRef, Text};
 use sendonce_core::{Error, Result, text};
 
 use super::Run;
@@ -17,6 +17,24 @@ impl Run<'_> {
             Text::Joined(_) => self.expand(part, app, saved),
         };
         text.parts().into_iter().map(part).collect()
+    }
+
+    /// The reference with saved values in place.
+    pub(super) fn describe(&self, element: &ElementRef) -> Result<ElementRef> {
+        let mut element = element.clone();
+        for (key, text) in std::mem::take(&mut element.later) {
+            let text = self.expand(&text, "", str::to_owned)?;
+            if text.trim().is_empty() {
+                let message = "a saved value is empty, and so describes no element";
+                return Err(Error::new("target_not_found", message, "Check the sensor that saves it."));
+            }
+            *match key {
+                Describing::Title => &mut element.title,
+                Describing::TitleContains => &mut element.title_contains,
+                Describing::Value => &mut element.value,
+            } = Some(text);
+        }
+        Ok(element)
     }
 
     fn secret(&self, name: &str, app: &str) -> Result<String> {

@@ -3,6 +3,7 @@
 mod act;
 mod fill;
 mod input;
+mod locate;
 mod process;
 mod sense;
 mod verify;
@@ -11,9 +12,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use sendonce_core::capability::Capability;
 use sendonce_core::outcome::Outcome;
-use sendonce_core::policy::{Decision, Policy};
+use sendonce_core::policy::Policy;
 use sendonce_core::step::Step;
 use sendonce_core::step::desktop::{Action, Kind, Return, Text};
 use sendonce_core::{Error, Result};
@@ -24,11 +24,9 @@ pub(crate) use self::process::finish;
 use crate::Dispatch;
 use crate::backend::{App, Control, unsupported};
 use crate::desk::Desk;
-use crate::find::Locator;
 use crate::plan::{Plan, Planned};
 use crate::procedure::in_json;
 use crate::sqlite::Snapshot;
-use crate::tree::Tree;
 
 const POLL: Duration = Duration::from_millis(25);
 /// How long a step waits for its element, unless it has a `timeout`.
@@ -92,13 +90,6 @@ impl<'a> Run<'a> {
         let done = Done { outcome: Outcome::Confirmed, error: None, result: None, screenshots: Vec::new(), memory };
         let (lease, dispatch, control, opened, verified, present) = Default::default();
         Self { desk, plan, terms, lease, dispatch, control, number: 0, reached: 0, opened, verified, present, done }
-    }
-
-    /// Looks for the first element that a step would act on, where nothing before that step could bring it about.
-    pub fn look(mut self) -> Result<()> {
-        let Some(first) = self.plan.steps.first() else { return Ok(()) };
-        act::locator(&first.step)
-            .map_or(Ok(()), |locator| self.locate(first, locator).map(drop).map_err(|error| error.at("step 1")))
     }
 
     /// With no lease to take, the first action fails.
@@ -234,49 +225,6 @@ impl<'a> Run<'a> {
                 ended => return ended,
             }
         }
-    }
-
-    /// What a name turns out to mean must not be held back more than the name was.
-    fn permit(&self, action: &str, planned: &str, real: &str) -> Result<()> {
-        let rule = |scope| Capability::new("desktop", action, scope).map(|it| self.terms.policy.rule_on(it, false));
-        let (planned, real) = (rule(planned)?, rule(real)?);
-        match real.decision {
-            Decision::Deny => Err(real.denial()),
-            Decision::Approve if planned.decision < Decision::Approve && real.rule.is_some() => Err(real.denial()),
-            _ => Ok(()),
-        }
-    }
-
-    fn app(&mut self, action: &str, name: &str) -> Result<App> {
-        let app = match self.opened.get(name).map(|app| app.pid) {
-            Some(pid) => self.desk.only(name, |app| app.pid == pid)?,
-            None => self.desk.named(name)?,
-        };
-        self.permit(action, name, &app.name).map(|()| app)
-    }
-
-    fn app_of(&mut self, planned: &Planned) -> Result<App> {
-        self.app(planned.needs.as_ref().map_or("read", |(action, _)| action), planned.scope())
-    }
-
-    fn read(&mut self, app: &App) -> Result<Tree> {
-        let mut tree = self.desk.0.read(app)?;
-        tree.redact(&self.terms.redact);
-        Ok(tree)
-    }
-
-    fn locate(&mut self, planned: &Planned, locator: Locator) -> Result<(Tree, usize)> {
-        self.poll(planned.patience().unwrap_or(ELEMENT_WAIT), |run| {
-            let app = run.app_of(planned)?;
-            let tree = run.read(&app)?;
-            let at = tree.one(locator)?;
-            let node = &tree.elements[at].node;
-            if planned.step.acts() && node.is(sendonce_core::node::State::Disabled) {
-                return Err(Error::new("target_disabled", format!("{node} is disabled"), "Do what enables it first.")
-                    .retryable());
-            }
-            Ok((tree, at))
-        })
     }
 }
 

@@ -2,9 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sendonce_core::expect::{Condition, Findings, StateIs};
-use sendonce_core::node::{Node, State};
-use sendonce_core::step::Typed;
+use sendonce_core::expect::{Condition, Findings};
 use sendonce_core::step::desktop::{Region, Sensor};
 use sendonce_core::{Error, Result};
 use serde_json::{Value, json};
@@ -96,25 +94,13 @@ impl Run<'_> {
             holds.push(match (condition, &tree, &found[..]) {
                 _ if !afterwards => !found.is_empty(),
                 (Condition::Appears(_), _, [_, ..]) => before != Some(true),
-                (Condition::Disappears(_), _, []) => before != Some(false),
-                (
-                    Condition::State(StateIs { value, checked, disabled, selected, expanded, .. }),
-                    Some(tree),
-                    [only],
-                ) => {
-                    let node = &tree.elements[*only].node;
-                    value.as_ref().is_none_or(|value| node.value.as_ref() == Some(value))
-                        && has_states(node, [*checked, *disabled, *selected, *expanded])
+                (Condition::Disappears(target), tree, []) => {
+                    before != Some(false) && !tree.as_ref().is_some_and(|tree| tree.may_hide(target.role.as_deref()))
                 }
+                (Condition::State(is), Some(tree), [only]) => is.holds(&tree.elements[*only].node),
                 _ => false,
             });
         }
         Ok(holds)
     }
-}
-
-/// Checked, disabled, selected and expanded, each where it is given.
-pub fn has_states(node: &Node, wanted: [Option<Typed<bool>>; 4]) -> bool {
-    let states = [State::Checked, State::Disabled, State::Selected, State::Expanded];
-    states.into_iter().zip(wanted).all(|(state, wanted)| wanted.is_none_or(|wanted| wanted.0 == node.is(state)))
 }

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sendonce_core::capability::Capability;
+use sendonce_core::expect::StateIs;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::policy::Decision;
-use sendonce_core::step::Typed;
 use sendonce_core::step::desktop::{Common, Mode, Verifier};
+use sendonce_core::step::{Target, Typed};
 use sendonce_core::{Error, Result, text};
 use serde_json::{Value, json};
 
 use super::Run;
-use super::sense::has_states;
 use crate::find::Locator;
 use crate::plan::Planned;
 use crate::sqlite::{self, Snapshot};
@@ -60,16 +60,20 @@ impl Run<'_> {
     fn try_once(&mut self, planned: &Planned, verifier: &Verifier) -> Result<Value> {
         match verifier {
             Verifier::Exists { element_ref } | Verifier::Absent { element_ref } => {
-                let found =
-                    self.tree_of(planned.scope())?.map_or(0, |tree| tree.all(Locator::Ref(element_ref), false).len());
-                require((found > 0) == matches!(verifier, Verifier::Exists { .. }), format!("{found} elements match"))
+                let (element, wanted) = (self.describe(element_ref)?, matches!(verifier, Verifier::Exists { .. }));
+                let Some(tree) = self.tree_of(planned.scope())? else { return require(!wanted, "0 elements match") };
+                match tree.all(Locator::Ref(&element), false).len() {
+                    0 if tree.may_hide(element.role.as_deref()) => Err(unmet("a list is too long to be read")),
+                    found => require((found > 0) == wanted, format!("{found} elements match")),
+                }
             }
             Verifier::State { element_ref, value, checked, disabled, selected, expanded } => {
                 let tree = self.tree_of(planned.scope())?.ok_or_else(|| unmet("the app is not running"))?;
-                let element = &tree.elements[tree.one(Locator::Ref(element_ref))?];
+                let element = &tree.elements[tree.one(Locator::Ref(&self.describe(element_ref)?))?];
                 let value = value.as_ref().map(|value| self.expand(value, "", str::to_owned)).transpose()?;
-                let holds = value.is_none_or(|value| element.ax_value() == Some(&value))
-                    && has_states(&element.node, [*checked, *disabled, *selected, *expanded]);
+                let (checked, disabled, selected, expanded) = (*checked, *disabled, *selected, *expanded);
+                let states = StateIs { target: Target::default(), value: None, checked, disabled, selected, expanded };
+                let holds = value.is_none_or(|value| element.ax_value() == Some(&value)) && states.holds(&element.node);
                 require(holds, format!("it is {}", element.node))
             }
             Verifier::FileExists { path } => self.file(path).map(|_| json!({})),

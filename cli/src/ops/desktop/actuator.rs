@@ -34,10 +34,9 @@ impl OnDesktop {
         at_the_desk(move |desk| {
             let plan = plan(desk, &spec)?;
             let request = plan.request();
-            // Whether a target is there is itself a reading of the window, which nobody has approved yet.
-            let may_look = is_at_the_desk || may_read_app(&terms, &request.scope).is_ok();
-            if may_look && terms.policy.decide(&request)?.decision == Decision::Approve {
-                Run::new(desk, &plan, &terms, Memory::default()).look()?;
+            if terms.policy.decide(&request)?.decision == Decision::Approve {
+                let may_read = is_at_the_desk || may_read_app(&terms, &request.scope).is_ok();
+                Run::new(desk, &plan, &terms, Memory::default()).look(may_read)?;
             }
             Ok(Rehearsal::new(spec.purpose, request))
         })
