@@ -1,8 +1,9 @@
 //! A tree as JSON, whole or searched, for whoever writes a procedure.
 
 use schemars::JsonSchema;
-use sendonce_core::node::{State, clip};
+use sendonce_core::node::State;
 use sendonce_core::step::desktop::ElementRef;
+use sendonce_core::text::clip_to;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Tree;
@@ -98,7 +99,7 @@ impl Tree {
         let all: Vec<_> = (0..self.elements.len()).filter(|&at| self.elements[at].fits(&query.wanted)).collect();
         let describe = |&at: &usize| {
             let element = &self.elements[at];
-            let (role, title) = (element.ax_role.into(), clip(&element.node.name, LONGEST_TEXT));
+            let (role, title) = (element.ax_role.into(), clip_to(&element.node.name, LONGEST_TEXT));
             Match { r#ref: self.reference(at), role, title, showing: element.showing, path: self.path(at) }
         };
         let near = all.iter().filter(|&&at| self.ancestors(at).count() <= query.depth);
@@ -140,8 +141,8 @@ impl Lister<'_> {
         self.truncated |= omitted > 0;
         Branch {
             role: element.ax_role.into(),
-            title: clip(&element.node.name, LONGEST_TEXT),
-            value: element.ax_value().map(|value| clip(value, LONGEST_TEXT)),
+            title: clip_to(&element.node.name, LONGEST_TEXT),
+            value: element.ax_value().map(|value| clip_to(value, LONGEST_TEXT)),
             enabled: at == 0 || !element.node.is(State::Disabled),
             showing: element.showing,
             path,

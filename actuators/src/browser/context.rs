@@ -14,7 +14,7 @@ use chromiumoxide::cdp::browser_protocol::target::{
     DisposeBrowserContextParams, GetTargetInfoParams,
 };
 use schemars::JsonSchema;
-use sendonce_core::node::clip;
+use sendonce_core::text::clip_to;
 use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -169,7 +169,7 @@ impl Context {
     }
 
     pub(super) fn clean(&self, text: &str) -> String {
-        clip(&self.secrets.redact(text), LONGEST_TEXT)
+        clip_to(&self.secrets.redact(text), LONGEST_TEXT)
     }
 
     pub(super) fn clean_error(&self, error: Error) -> Error {

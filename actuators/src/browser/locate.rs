@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
-use sendonce_core::node::{Candidate, Node, canonical_role, check_target, clip, exactly_one, matching, shows_secret};
+use sendonce_core::node::{Candidate, Node, canonical_role, check_target, exactly_one, matching, shows_secret};
 use sendonce_core::step::Target;
+use sendonce_core::text::clip_to;
 use sendonce_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -240,5 +241,5 @@ impl Context {
 
 /// A nameless container goes by all its text, which can be the whole page.
 pub fn shorten(node: Node) -> Node {
-    Node { name: clip(&node.name, LONGEST_TEXT), ..node }
+    Node { name: clip_to(&node.name, LONGEST_TEXT), ..node }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sendonce_core::Result;
-use sendonce_core::node::clip;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::Spec;
+use sendonce_core::text::clip_to;
 use sendonce_ledger::{Ending, Submission, cancelled};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -107,7 +107,7 @@ impl Run<'_> {
         // The approver has no steps to go by, so the statement says where the write came from.
         let element = self.cause().filter(|it| !it.role.is_empty()).map(|it| format!("{} {}", it.role, it.name));
         let facts = [("page", page.context().url().await.ok()), ("element", element)];
-        let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), clip(&fact?, 400)))).collect();
+        let facts = facts.into_iter().filter_map(|(name, fact)| Some((name.into(), clip_to(&fact?, 400)))).collect();
         page.holds.hold(&page.ledger, write, &submission, staged, facts, &act.cancel).await
     }
 

@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::spec::{Files, Spec};
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::{Attempt, EffectView, Ending, Ledger, Submission, cancelled};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -158,7 +158,7 @@ impl Relay {
             }
             if !std::mem::replace(&mut told, true) && !self.ledger.effect(&hold.id)?.may_commit() {
                 self.ledger.durable().await?;
-                tracing::info!("Held: sendonce approve {} --key PRIVATE_KEY", text::shell(hold.id.as_str()));
+                tracing::info!("Held: {}", hold.id.approval_command());
             }
             let order = stop.run_until_cancelled(hold.order()).await.ok_or_else(cancelled)?;
             let Some(write) = unsent.take_if(|write| order.is_some() || write.gone.is_cancelled()) else { continue };
