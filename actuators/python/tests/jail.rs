@@ -6,6 +6,7 @@ use std::io::Read;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::Stdio;
+use std::time::Duration;
 
 use sendonce_python::Interpreter;
 use sendonce_python::jail::{Jail, Jailed, Limits};
@@ -13,6 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 const REFUSED: &str = "PermissionError";
+const PATIENCE: Duration = Duration::from_secs(60);
 
 struct Inmate {
     jailed: Jailed,
@@ -64,11 +66,17 @@ async fn only_the_given_files_open_and_a_hidden_folder_stays_shut() {
         "os.remove('other/file')",
         "os.fchmod(os.open('read/file', 0), 0o777)",
         "os.utime('other/file')",
+        "os.chmod('other/file', 0o777)",
+        "os.chmod('write', 0o777)",
+        "os.symlink('../other/file', 'write/link') or os.chmod('write/link', 0o777)",
         "open(f'/proc/{os.getppid()}/status')",
     ] {
         assert_eq!(inmate.tries(attempt).await, REFUSED, "{attempt}");
     }
-    assert_ne!(inmate.tries("os.chmod('other/file', 0o777)").await, "None");
+    inmate
+        .tries("os.chmod('write/new', 0o4750), os.utime('write/new', (1, 2)), shutil.copy2('write/new', 'write/copy')")
+        .await;
+    assert_eq!(inmate.tries("oct((it := os.stat('write/copy')).st_mode), it.st_mtime").await, "('0o100750', 2.0)");
     assert_eq!(inmate.tries("list(os.environ)").await, "['LANG']");
 }
 
@@ -125,6 +133,35 @@ async fn processes_signals_and_memory_are_bounded() {
 }
 
 #[tokio::test]
+async fn processes_and_threads_that_race_stay_within_their_number() {
+    let (limits, readable) = (Limits { tasks: Some(20), ..Limits::default() }, vec!["/bin/sleep".into()]);
+    let mut inmate = Inmate::of(Jail { limits, readable, processes: true, ..Jail::default() }).await;
+    // Those that have ended count no longer.
+    let in_turn = "sum(subprocess.call(['/bin/sleep', '0']) == 0 for _ in range(25))";
+    assert_eq!(inmate.tries(in_turn).await, "25");
+    assert_eq!(inmate.tries("crowd()").await, "20");
+}
+
+#[tokio::test]
+async fn a_part_of_a_core_is_one_core_with_pauses() {
+    let limits = Limits { millicores: Some(100), ..Limits::default() };
+    let mut inmate = Inmate::of(Jail { limits, ..Jail::default() }).await;
+    assert_eq!(inmate.tries("len(os.sched_getaffinity(0))").await, "1");
+    assert_eq!(inmate.tries("os.sched_setaffinity(0, range(64))").await, "OSError");
+
+    inmate.input.write_all(b"all(iter(object, 0))\n").await.unwrap();
+    let status = format!("/proc/{}/status", inmate.jailed.child.id().unwrap());
+    let seen = async {
+        for state in ["(running)", "(stopped)", "(running)"] {
+            while !fs::read_to_string(&status).unwrap().contains(state) {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, seen).await.unwrap();
+}
+
+#[tokio::test]
 async fn nothing_outlives_its_jail() {
     let mut inmate = Inmate::of(Jail { processes: true, ..Jail::default() }).await;
     let linger = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)']";
@@ -133,7 +170,7 @@ async fn nothing_outlives_its_jail() {
 
     drop(inmate.jailed);
     // The grandchild holds the same pipe, so it ends only when both are dead.
-    let ended = tokio::time::timeout(std::time::Duration::from_secs(60), inmate.output.next_line()).await;
+    let ended = tokio::time::timeout(PATIENCE, inmate.output.next_line()).await;
     assert_eq!(ended.unwrap().unwrap(), None);
 }
 

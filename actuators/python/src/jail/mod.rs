@@ -1,7 +1,7 @@
 //! Runs a program that the kernel keeps from everything it was not given.
 //!
-//! Landlock guards files. Seccomp admits a fixed list of system calls, and refers `connect`, `fork` and `kill` to the
-//! host. The jail's processes form one group that they cannot leave, and the kernel kills it when the host is gone.
+//! Landlock guards files. Seccomp admits a fixed list of system calls, and refers `connect`, `fork`, `kill` and `chmod`
+//! to the host. The jail's processes form one group that they cannot leave, and the kernel kills it when the host is gone.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -30,23 +30,27 @@ pub struct Jail {
     pub sockets: Vec<PathBuf>,
     /// More sockets, each as the path that the program spells and the one that the host connects to in its place.
     pub aliases: Vec<(PathBuf, PathBuf)>,
-    /// Whether it may start processes. They stay in the jail. Threads are always allowed.
+    /// Whether it may start processes. They stay in the jail. Threads need no leave.
     pub processes: bool,
     pub limits: Limits,
 }
 
-/// For each process.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// For each process.
     pub memory_bytes: u64,
     /// The size of any one file that it writes.
     pub file_bytes: u64,
     pub open_files: u64,
+    /// Processes and threads, in the whole jail.
+    pub tasks: Option<u32>,
+    /// Thousandths of a core, for the whole jail.
+    pub millicores: Option<u32>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory_bytes: 4 << 30, file_bytes: 1 << 30, open_files: 1024 }
+        Self { memory_bytes: 4 << 30, file_bytes: 1 << 30, open_files: 1024, tasks: None, millicores: None }
     }
 }
 

@@ -8,10 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::SyncSender;
 
 use libc::{pid_t, seccomp_notif, seccomp_notif_resp};
 
+use super::attributes::{Bounds, Change};
+use super::calls::{ATTRIBUTES, EXTENDED};
 use super::checked;
+use super::tasks::Tasks;
 use crate::jail::Jail;
 
 pub struct Broker {
@@ -19,11 +23,15 @@ pub struct Broker {
     pub jail: Jail,
     pub group: pid_t,
     pub may_fork: Arc<AtomicBool>,
+    pub bounds: Bounds,
+    pub tasks: Option<Tasks>,
+    /// Told of new processes.
+    pub forks: SyncSender<()>,
 }
 
 impl Broker {
     /// Returns when the jail is empty.
-    pub fn serve(self) {
+    pub fn serve(mut self) {
         loop {
             let mut ready = libc::pollfd { fd: self.listener.as_raw_fd(), events: libc::POLLIN, revents: 0 };
             // SAFETY: the pointer is to one local, and all zeroes are an empty notification.
@@ -33,21 +41,45 @@ impl Broker {
             }
             // Either fails only if the caller has died in the meantime.
             if polled > 0 && self.ask(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).is_ok() {
-                let _ = self.ask(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut self.decide(&call));
+                let mut answer = self.decide(&call);
+                let _ = self.ask(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer);
             }
         }
     }
 
-    fn decide(&self, call: &seccomp_notif) -> seccomp_notif_resp {
-        let answer = |error: i32, flags| seccomp_notif_resp { id: call.id, val: 0, error: -error, flags };
-        let permitted = match call.data.nr.into() {
-            libc::SYS_connect => {
-                return answer(self.connect(call).err().map_or(0, |why| why.raw_os_error().unwrap_or(libc::EPERM)), 0);
+    fn decide(&mut self, call: &seccomp_notif) -> seccomp_notif_resp {
+        // What the host does in the caller's place is over. Anything else that it permits goes on in the kernel.
+        let (done, goes_on) = (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+        let (result, flags) = match call.data.nr.into() {
+            libc::SYS_connect => (self.connect(call), done),
+            libc::SYS_kill | libc::SYS_tkill | libc::SYS_tgkill => {
+                (require(self.holds(call.data.args[0] as pid_t), libc::EPERM), goes_on)
             }
-            libc::SYS_kill | libc::SYS_tkill | libc::SYS_tgkill => self.holds(call.data.args[0] as pid_t),
-            _ => self.jail.processes || self.may_fork.swap(false, Ordering::SeqCst),
+            number if ATTRIBUTES.contains(&number) => (self.change(call), done),
+            number if EXTENDED.contains(&number) => (require(false, libc::ENOTSUP), done),
+            _ => (self.start(call), goes_on),
         };
-        if permitted { answer(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32) } else { answer(libc::EPERM, 0) }
+        let (error, flags) = result.map_or_else(|why| (why.raw_os_error().unwrap_or(libc::EPERM), 0), |()| (0, flags));
+        seccomp_notif_resp { id: call.id, val: 0, error: -error, flags }
+    }
+
+    /// A process or a thread.
+    fn start(&mut self, call: &seccomp_notif) -> io::Result<()> {
+        if libc::c_long::from(call.data.nr) != libc::SYS_clone || call.data.args[0] & libc::CLONE_THREAD as u64 == 0 {
+            require(self.jail.processes || self.may_fork.swap(false, Ordering::SeqCst), libc::EPERM)?;
+            let _ = self.forks.try_send(());
+        }
+        require(self.tasks.as_mut().is_none_or(|tasks| tasks.admit(call.pid)), libc::EAGAIN)
+    }
+
+    fn change(&self, call: &seccomp_notif) -> io::Result<()> {
+        let change = Change::read(call)?;
+        self.still_waits(call).and_then(|()| change.make(&self.bounds))
+    }
+
+    /// While it does, its id has not passed to another process.
+    fn still_waits(&self, call: &seccomp_notif) -> io::Result<()> {
+        self.ask(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })
     }
 
     fn holds(&self, target: pid_t) -> bool {
@@ -66,10 +98,13 @@ impl Broker {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let socket = borrow(call.pid, socket as RawFd)?;
-        // The caller is still waiting, so its id has not passed to another process.
-        self.ask(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
+        self.still_waits(call)?;
         // SAFETY: the length is the address's own.
-        checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }).map(drop)
+        match checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) }) {
+            // A signal makes the caller ask again, though the first request was carried out.
+            Err(why) if why.raw_os_error() == Some(libc::EISCONN) => Ok(()),
+            connected => connected.map(drop),
+        }
     }
 
     fn behind_alias(&self, address: &[u8]) -> Option<Vec<u8>> {
@@ -98,6 +133,10 @@ impl Broker {
         // SAFETY: each request above is paired with the type that it reads or fills.
         checked(unsafe { libc::ioctl(self.listener.as_raw_fd(), request, std::ptr::from_mut(argument)) }).map(drop)
     }
+}
+
+fn require(holds: bool, error: i32) -> io::Result<()> {
+    if holds { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }
 
 /// A descriptor of our own for a thread's open file.

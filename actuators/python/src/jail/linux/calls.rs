@@ -46,23 +46,35 @@ const KNOWN: &[c_long] = &[
 const KNOWN_HERE: &[c_long] = &[
     SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename, SYS_renameat,
     SYS_link, SYS_symlink, SYS_dup2, SYS_pipe, SYS_poll, SYS_select, SYS_epoll_create, SYS_epoll_wait, SYS_pause,
-    SYS_alarm, SYS_time, SYS_getpgrp, SYS_getrlimit, SYS_arch_prctl,
+    SYS_alarm, SYS_time, SYS_getpgrp, SYS_getrlimit, SYS_arch_prctl, SYS_creat,
 ];
 /// `renameat`, which the `libc` crate does not name everywhere.
 #[cfg(not(target_arch = "x86_64"))]
 const KNOWN_HERE: &[c_long] = &[38];
 
 #[cfg(target_arch = "x86_64")]
-const FORKS: &[c_long] = &[SYS_fork, SYS_vfork];
+pub const FORKS: &[c_long] = &[SYS_fork, SYS_vfork];
 #[cfg(not(target_arch = "x86_64"))]
-const FORKS: &[c_long] = &[];
+pub const FORKS: &[c_long] = &[];
 
-/// The host decides these, and any `clone` that makes a process.
+/// They change a file's mode or times.
+pub const ATTRIBUTES: &[c_long] = &[
+    SYS_fchmod,
+    SYS_fchmodat,
+    SYS_utimensat,
+    #[cfg(target_arch = "x86_64")]
+    SYS_chmod,
+];
+
+/// Programs that copy files go on only if told that there are no extended attributes.
+pub const EXTENDED: &[c_long] =
+    &[SYS_listxattr, SYS_llistxattr, SYS_flistxattr, SYS_getxattr, SYS_lgetxattr, SYS_fgetxattr];
+
+/// The host decides these, the three lists above, and `clone`.
 const REFERRED: &[c_long] = &[SYS_connect, SYS_kill, SYS_tkill, SYS_tgkill];
 
 /// Refused outright, where "unknown" would mislead.
-const FORBIDDEN: &[c_long] =
-    &[SYS_bind, SYS_listen, SYS_setsid, SYS_setpgid, SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat];
+const FORBIDDEN: &[c_long] = &[SYS_bind, SYS_listen, SYS_setsid, SYS_setpgid, SYS_fchown, SYS_fchownat];
 
 const F_SETOWN_EX: c_int = 15;
 const TCGETS2: c_int = 0x802C_542A_u32.cast_signed();
@@ -123,15 +135,17 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn compile() -> Result<Self, BackendError> {
-        let mut referred = always(&[REFERRED, FORKS].concat());
-        referred.push((SYS_clone, vec![vec![masked(0, CLONE_THREAD, 0)]]));
+    /// A new thread is referred only where threads are counted.
+    pub fn compile(counts_threads: bool) -> Result<Self, BackendError> {
+        let for_the_host = [REFERRED, FORKS, ATTRIBUTES, EXTENDED].concat();
+        let mut referred = always(&for_the_host);
+        referred.push((SYS_clone, if counts_threads { Vec::new() } else { vec![vec![masked(0, CLONE_THREAD, 0)]] }));
         // seccompiler has no action for a listener, so another stands in for it.
         let mut referring = compile(referred, Trace(0), Allow)?;
         for step in referring.iter_mut().filter(|it| u32::from(it.code) == BPF_RET && it.k == SECCOMP_RET_TRACE) {
             step.k = SECCOMP_RET_USER_NOTIF;
         }
-        let known = always(&[KNOWN, KNOWN_HERE, REFERRED, FORKS, FORBIDDEN, &[SYS_clone]].concat());
+        let known = always(&[KNOWN, KNOWN_HERE, &for_the_host, FORBIDDEN, &[SYS_clone]].concat());
         Ok(Self {
             referring,
             refusing: compile(refused(), Errno(EPERM.cast_unsigned()), Allow)?,

@@ -56,7 +56,7 @@ pub fn rules(jail: &Jail) -> Result<OwnedFd> {
     Option::from(rules).ok_or_else(|| unavailable("this kernel has no Landlock"))
 }
 
-fn resolved(paths: &[impl AsRef<Path>]) -> Vec<PathBuf> {
+pub fn resolved(paths: &[impl AsRef<Path>]) -> Vec<PathBuf> {
     paths.iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect()
 }
 

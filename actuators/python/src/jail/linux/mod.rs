@@ -1,8 +1,11 @@
 //! Puts a new process in its jail, between `fork` and `exec`.
 
+mod attributes;
 mod broker;
 mod calls;
+mod cpu;
 mod files;
+mod tasks;
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -12,8 +15,11 @@ use std::sync::Arc;
 use sendonce_core::{Error, Result};
 use tokio::process::Command;
 
+use self::attributes::Bounds;
 use self::broker::Broker;
 use self::calls::Filters;
+use self::cpu::Share;
+use self::tasks::Tasks;
 use super::{Jail, Jailed, Limits, unavailable};
 use crate::descriptor;
 
@@ -22,7 +28,9 @@ const CAPABILITY_VERSION: u32 = 0x2008_0522;
 const STACK_BYTES: u64 = 8 << 20;
 
 pub fn spawn(jail: &Jail, mut command: Command) -> Result<Jailed> {
-    let (rules, filters, limits) = (files::rules(jail)?, Filters::compile().map_err(unavailable)?, jail.limits);
+    let (rules, bounds, limits) = (files::rules(jail)?, Bounds::of(jail), jail.limits);
+    let filters = Filters::compile(limits.tasks.is_some()).map_err(unavailable)?;
+    let share = limits.millicores.map(Share::new).transpose().map_err(unavailable)?;
     let (ours, theirs) = UnixStream::pair().map_err(unavailable)?;
     let tether = io::pipe().map(|(read, write)| [OwnedFd::from(read), write.into()]).map_err(unavailable)?;
     let ends = tether.each_ref().map(AsRawFd::as_raw_fd);
@@ -31,6 +39,7 @@ pub fn spawn(jail: &Jail, mut command: Command) -> Result<Jailed> {
         command.pre_exec(move || {
             tie(ends)?;
             limit(limits)?;
+            share.iter().try_for_each(Share::pin)?;
             confine(rules.as_raw_fd())?;
             descriptor::send(theirs.as_raw_fd(), filters.apply()?)
         });
@@ -49,8 +58,13 @@ pub fn spawn(jail: &Jail, mut command: Command) -> Result<Jailed> {
     let group = child.id().unwrap_or_default().cast_signed();
     // When memory runs out, the kernel should pick from the jail and spare the host.
     std::fs::write(format!("/proc/{group}/oom_score_adj"), "1000").ok();
-    let broker = Broker { listener, jail: jail.clone(), group, may_fork: Arc::clone(&may_fork) };
-    std::thread::Builder::new().name("jail".into()).spawn(move || broker.serve()).map_err(unavailable)?;
+    let (tasks, (forks, forked)) = (limits.tasks.map(|most| Tasks::new(group, most)), std::sync::mpsc::sync_channel(1));
+    let broker = Broker { listener, jail: jail.clone(), group, may_fork: Arc::clone(&may_fork), bounds, tasks, forks };
+    let thread = || std::thread::Builder::new().name("jail".into());
+    thread().spawn(move || broker.serve()).map_err(unavailable)?;
+    if let Some(share) = share.filter(Share::needs_pacing) {
+        thread().spawn(move || share.pace(group, &forked)).map_err(unavailable)?;
+    }
     Ok(Jailed { child, may_fork, _tether: tether })
 }
 
