@@ -63,6 +63,13 @@ def test_rules_name_an_app_or_one_export_and_the_first_wins(blank):
     assert call(host, "notes", "get", number=2)["id"].startswith("read-")
 
 
+def test_a_read_is_noted_without_its_input_or_its_result(blank):
+    host = blank.init(rules=["read app:invoke:probe/run"])
+    add(host, "probe")
+    assert call(host, "probe", "run", code="result = 'ada lovelace'.upper()")["result"] == "ADA LOVELACE"
+    assert b"app-reads" in host.stored() and b"lovelace" not in host.stored().lower()
+
+
 def test_an_effect_file_calls_an_app_and_may_expect_a_result(blank):
     host = blank.init(rules=["allow app:invoke:notes"])
     add(host, "notes")
@@ -121,12 +128,19 @@ def test_each_fault_of_a_manifest_is_named_with_its_line(host):
         ("  - filesystem:write:/etc", "capabilities.1"),
         ("  - filesystem:read:/tmp/../etc", "capabilities.2"),
         ("  - network", "capabilities.3"),
+        ("  - terminal:attach:*", None),
         ("exports:", None),
         ("  - name: run", None),
         ("    input: {code: text}", "exports.0.input.code"),
         ("  - name: run", "exports.1.name"),
         ("governs: true", "governs"),
-        ("resources: {memory_mb: -1}", "resources.memory_mb"),
+        ("resources:", None),
+        ("  memory_mb: -1", "resources.memory_mb"),
+        ("  gpu: 1", "resources.gpu"),
+        ("expose:", None),
+        ("  browser: true", None),
+        ("  terminal: true", "expose.terminal"),
+        ("on_install: [' ']", "on_install.0"),
         ("secret: [A]", "secret"),
     ]
     (folder / "berth.yml").write_text("\n".join(line for line, _ in lines))
@@ -136,13 +150,16 @@ def test_each_fault_of_a_manifest_is_named_with_its_line(host):
     assert found == [(str(number), place) for number, (_, place) in enumerate(lines, 1) if place]
 
 
-def test_a_copy_has_no_dot_files_and_follows_no_link(host):
+def test_a_copy_has_no_dot_files_no_link_and_no_private_key(host):
     folder = copy(host, "probe")
     (folder / ".env").write_text("left-out-of-the-ledger")
     host.ok("app", "add", folder)
     assert b"left-out-of-the-ledger" not in host.stored() and b"one app can try anything" in host.stored()
     (folder / "key").symlink_to(host.key)
     assert host("app", "add", folder).error["code"] == "bad_app"
+    (folder / "key").unlink()
+    (folder / "key").write_bytes(host.key.read_bytes())
+    assert "private key" in host("app", "add", folder).advice
 
 
 def test_app_test_checks_exports_results_and_the_apps_own_suite(blank):

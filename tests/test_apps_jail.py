@@ -7,7 +7,7 @@ import pytest
 
 from support import rpc
 from support.marks import both_schemes
-from support.resident import ALLOW, add, ask, probe
+from support.resident import ALLOW, add, ask, copy, probe, signed
 from support.waiting import eventually
 
 SECRET = "correct-horse-battery"
@@ -57,7 +57,9 @@ def test_an_app_reaches_only_what_it_declares(host, shop):
 
 
 def test_the_ledger_stays_shut_inside_a_declared_folder_and_limits_hold(host):
-    more = "capabilities: [filesystem:read:/workspace, 'process:spawn:*']\nresources: {memory_mb: 400}\n"
+    more = (
+        "capabilities: [filesystem:read:/workspace, 'process:spawn:*']\nresources: {memory_mb: 400, pids: 5, cpu: 1}\n"
+    )
     folder = add(host, "probe", more)
     host.ok("app", "add", folder, "--workspace", host.root, "--key", host.key, "--yes")
     inside = next(path for path in host.dir.iterdir() if path.is_file())
@@ -66,6 +68,30 @@ def test_the_ledger_stays_shut_inside_a_declared_folder_and_limits_hold(host):
         assert more in probe(client, cat)["result"]
         assert "Permission denied" in refusal(client, f"open('{inside}')")
         assert probe(client, "try: bytearray(500 << 20)\nexcept MemoryError: result = 'full'")["result"] == "full"
+        assert probe(client, "import os; result = len(os.sched_getaffinity(0))")["result"] == 1
+        crowd = "while True: kept.append(subprocess.Popen(['sleep', '600']))"
+        assert "temporarily unavailable" in refusal(client, f"kept = []\n{crowd}")
+        # The app itself and the SDK's reader of the bus are the other two.
+        assert probe(client, "result = len(kept)")["result"] == 3
+
+
+def test_an_app_reaches_anothers_writable_folder_only_by_naming_it(host):
+    add(host, "notes")
+    workspace = host.root / "workspace"
+    add(host, "probe", "capabilities: [filesystem:write:/workspace/probe]\n")
+    add(host, "counter", "capabilities: [filesystem:read:/workspace/counter]\n")
+    with rpc.stdio(host) as client:
+        ask(client, "notes", "add", text="milk")
+        for code in ("open('%s/all.txt')", "open('%s/new', 'w')", "import os; os.listdir('%s')"):
+            assert "Permission denied" in refusal(client, code % (workspace / "notes"))
+        scratch = probe(client, "import tempfile; result = tempfile.mkstemp()[1]")["result"]
+        assert "EACCES" in ask(client, "counter", "read", path=scratch)["error"]["message"]
+
+        wide = copy(host, "counter", "capabilities: [filesystem:read:/workspace]\n")
+        assert host("app", "add", wide, "--workspace", workspace, *signed(host)).error["code"] == "folder_taken"
+        named = copy(host, "counter", "capabilities: [filesystem:read:/workspace/notes]\n")
+        assert "where notes writes" in host.ok("app", "add", named, "--workspace", workspace, *signed(host)).err
+        assert ask(client, "counter", "read", path=f"{workspace}/notes/all.txt")["result"] == "milk\n"
 
 
 @both_schemes

@@ -61,3 +61,29 @@ def test_an_undeclared_sibling_is_refused_and_so_is_another_apps_socket(blank):
         for caller in ("probe", "indexer"):
             code = f"import socket; socket.socket(socket.AF_UNIX).connect('/run/berth/notes/peers/{caller}/rpc.sock')"
             assert "not permitted" in probe(client, code)["error"]["message"]
+
+
+def test_an_event_reaches_the_others_on_its_exact_topic_and_only_if_it_is_json(blank):
+    host = blank.init(rules=[ALLOW])
+    add(host, "probe")
+    listen = """
+import os, queue, time
+from berth_sdk import context_bus, context_bus_pb2
+other, heard = context_bus.create_unix_socket_context_bus(os.environ['BERTH_CONTEXT_BUS_SOCKET']), queue.Queue()
+for topic in ('a', 'b*', 'last'):
+    bus.subscribe(topic, heard.put)
+bus.subscribe('c', heard.put)()
+bus.publish('a', 'its own')
+# Once the other has heard this, the bus has taken all of the above.
+greeted = queue.Queue()
+other.subscribe('hello', greeted.put)
+while greeted.empty():
+    bus.publish('hello', 1)
+    time.sleep(0.01)
+other._send(publish=context_bus_pb2.PublishRequest(topic='a', payload=b'{no json'))
+for topic in ('b1', 'c', 'a', 'last'):
+    other.publish(topic, topic)
+result = list(iter(heard.get, 'last'))
+"""
+    with rpc.stdio(host) as client:
+        assert probe(client, listen)["result"] == ["a"]

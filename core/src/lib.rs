@@ -3,6 +3,7 @@
 //! [`record`] says what is stored, [`rules`] what may follow what, and [`verify`] runs those rules over a [`pack`].
 
 pub mod address;
+pub mod app;
 pub mod batch;
 pub mod capability;
 pub mod capture;

@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::cell::Cell;
+use crate::process::is_readable;
 
 const SOCKET: &str = "/tmp/berth-context-bus.sock";
 const LARGEST_FRAME: u32 = 1 << 20;
@@ -62,6 +63,7 @@ struct Member {
     queue: mpsc::UnboundedSender<(Arc<[u8]>, OwnedSemaphorePermit)>,
     room: Arc<Semaphore>,
     has_missed: bool,
+    was_refused: bool,
 }
 
 impl Member {
@@ -76,15 +78,21 @@ impl Member {
 
 impl Bus {
     pub fn connect(&self, cell: &mut Cell) -> Result<()> {
-        let (bus, app, secrets) = (self.clone(), cell.app.name.clone(), cell.secrets.clone());
+        let (bus, app, secrets) = (self.clone(), cell.app.name.clone(), cell.log.secrets.clone());
         cell.set(&["BERTH_CONTEXT_BUS_SOCKET"], SOCKET);
         cell.listen(SOCKET, move |stream| bus.clone().serve(stream, app.clone(), secrets.clone()))
     }
 
     async fn serve(self, stream: UnixStream, app: String, secrets: Arc<Secrets>) {
         let (id, (queue, mut queued)) = (sendonce_ledger::random(), mpsc::unbounded_channel());
-        let member =
-            Member { app, topics: HashSet::new(), queue, room: Semaphore::new(BACKLOG).into(), has_missed: false };
+        let member = Member {
+            app,
+            topics: HashSet::new(),
+            queue,
+            room: Semaphore::new(BACKLOG).into(),
+            has_missed: false,
+            was_refused: false,
+        };
         self.0.lock().retain(|_, member| !member.queue.is_closed());
         self.0.lock().insert(id, member);
         let (input, mut output) = stream.into_split();
@@ -103,26 +111,41 @@ impl Bus {
     }
 
     fn handle(&self, from: [u8; 16], Envelope { publish, subscribe, unsubscribe, .. }: Envelope, secrets: &Secrets) {
-        if let Some(Event { topic, payload }) = publish {
-            let event = Event { topic: topic.clone(), payload: secrets.redact_bytes(&payload) };
-            let frame = frame(&Envelope { event: Some(event), ..Envelope::default() });
-            let mut members = self.0.lock();
-            let listeners = members.iter_mut().filter(|(id, member)| **id != from && member.topics.contains(&topic));
-            listeners.for_each(|(_, member)| member.offer(&frame));
-        }
+        let event = publish.map(|event| outgoing(event, secrets));
         let mut members = self.0.lock();
         let Some(member) = members.get_mut(&from) else { return };
-        let mut ack = Ack { ok: true, error: String::new() };
+        let mut refusal = "";
         match (subscribe, unsubscribe) {
             (Some(it), _) if it.topic.len() > LONGEST_TOPIC || member.topics.len() >= MOST_TOPICS => {
-                ack = Ack { ok: false, error: "a connection has at most 1,024 topics of 1,024 bytes".into() };
+                refusal = "a connection has at most 1,024 topics of 1,024 bytes";
             }
             (Some(it), _) => drop(member.topics.insert(it.topic)),
             (_, Some(it)) => drop(member.topics.remove(&it.topic)),
             _ => {}
         }
+        if matches!(event, Some(None)) {
+            refusal = "a payload is JSON of up to 64 levels";
+        }
+        if !refusal.is_empty() && !std::mem::replace(&mut member.was_refused, true) {
+            tracing::warn!("the bus refused {}: {refusal}", member.app);
+        }
+        let ack = Ack { ok: refusal.is_empty(), error: refusal.into() };
         member.offer(&frame(&Envelope { ack: Some(ack), ..Envelope::default() }));
+        if let Some((topic, frame)) = event.flatten() {
+            let listeners = members.iter_mut().filter(|(id, member)| **id != from && member.topics.contains(&topic));
+            listeners.for_each(|(_, member)| member.offer(&frame));
+        }
     }
+}
+
+/// An event's topic and frame. `None` unless its payload is JSON: the SDK stops listening at the first that is not.
+fn outgoing(Event { topic, payload }: Event, secrets: &Secrets) -> Option<(String, Arc<[u8]>)> {
+    let payload = secrets.redact_bytes(&payload);
+    if !payload.is_empty() && !str::from_utf8(&payload).is_ok_and(is_readable) {
+        return None;
+    }
+    let event = Event { topic: topic.clone(), payload };
+    Some((topic, frame(&Envelope { event: Some(event), ..Envelope::default() })))
 }
 
 /// `None` ends the connection, as a frame that is too large or no envelope does.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use sendonce_core::app::Version;
 use sendonce_core::document::Document;
 use sendonce_core::effect::Stage;
 use sendonce_core::evidence::{Rehearsal, Report, Response};
@@ -13,6 +14,7 @@ use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::policy::{Decision, Policy, Rule};
 use sendonce_core::request::{Field, Place, Request};
+use sendonce_core::rules::Shared;
 use sendonce_core::spec::{Files, Spec};
 use sendonce_core::step::{CallStep, Step};
 use sendonce_core::template::Template;
@@ -25,10 +27,10 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use crate::fleet::Turn;
-use crate::process::LONGEST_LINE;
-use crate::version::CALLER;
-use crate::{Fleet, Version, governor, mcp};
+use crate::process::{LONGEST_LINE, is_readable};
+use crate::{Fleet, governor, mcp};
 
+const CALLER: &str = "app:";
 const READS: &str = "app-reads";
 /// How long a call that is cancelled after its lease may still take to answer.
 const GRACE: Duration = Duration::from_secs(5);
@@ -50,6 +52,7 @@ pub enum Asked {
 
 pub struct Call {
     pub app: Arc<Version>,
+    digest: String,
     pub export: String,
     /// JSON on one line.
     pub input: String,
@@ -61,6 +64,11 @@ pub struct Call {
 enum Leave {
     Leased { _dispatch: Dispatch },
     Read,
+}
+
+/// As the ledger records who asked.
+pub fn as_caller(app: &Version) -> String {
+    format!("{CALLER}{}", app.name)
 }
 
 impl Ask {
@@ -75,8 +83,11 @@ impl Call {
         let input = capture::json(&self.input).filter(|_| self.input.len() < LONGEST_LINE).ok_or_else(|| {
             Error::new("bad_input", "the input is not JSON that can be shown field by field", "Pass less than 8 MiB.")
         })?;
-        let about =
-            [("export", Some(self.export.clone())), ("caller", self.caller.clone()), ("code", Some(self.app.digest()))];
+        let about = [
+            ("export", Some(self.export.clone())),
+            ("caller", self.caller.clone()),
+            ("code", Some(self.digest.clone())),
+        ];
         let about = about.into_iter().filter_map(|(name, value)| Some(Field::new(Place::Header, name, value?)));
         let scope = self.app.name.clone();
         let whole =
@@ -99,10 +110,9 @@ impl Call {
 
 impl Fleet {
     pub async fn ask(&self, Ask { mut step, id, purpose, asked_by }: Ask, cancel: &CancellationToken) -> Result<Asked> {
-        let call = self.call(&step, &asked_by)?;
+        let shared = self.ledger.shared()?;
+        let (policy, (call, request)) = (&shared.policy, self.call(&step, &asked_by, &shared)?);
         step.input = step.input.map(|_| Template::literal(&call.input));
-        let policy = &self.ledger.shared()?.policy;
-        let request = call.request(policy)?;
         let is_known = id.as_ref().map_or(Ok(None), |id| self.ledger.find(id))?.is_some();
         if policy.decide(&request)?.decision == Decision::Read && !is_known {
             return self.read(&call, request, asked_by, cancel).await.map(|view| Asked::Read(view.into()));
@@ -114,15 +124,27 @@ impl Fleet {
         Ok(Asked::Effect(Submission { spec, files: Files::new(), asked_by }.into()))
     }
 
-    fn call(&self, CallStep { app, export, input }: &CallStep, asked_by: &str) -> Result<Call> {
+    fn call(
+        &self,
+        CallStep { app, export, input }: &CallStep,
+        asked_by: &str,
+        shared: &Shared,
+    ) -> Result<(Call, Request)> {
         let app = self.registry()?.app(app)?.clone();
         let input = input.as_ref().map_or(Ok("null".into()), Template::plain)?;
-        let input = self.web.means(&*self.ledger.shared()?)?.secrets.redact(&input);
+        let input = self.web.means(shared)?.secrets.redact(&input);
         let (export, input) = (app.export(export)?.name.clone(), Document::from_json(&input)?.to_json());
-        Ok(Call { app, export, input, caller: asked_by.strip_prefix(CALLER).map(Into::into) })
+        let call = Call {
+            digest: self.digest(&app),
+            app,
+            export,
+            input,
+            caller: asked_by.strip_prefix(CALLER).map(Into::into),
+        };
+        call.request(&shared.policy).map(|request| (call, request))
     }
 
-    fn call_of(&self, spec: &Spec) -> Result<(Call, Request)> {
+    fn call_of(&self, spec: &Spec, shared: &Shared) -> Result<(Call, Request)> {
         let bare = Spec::new(spec.id.clone(), spec.purpose.clone(), spec.steps.clone());
         let is_plain = *spec == Spec { expect: spec.expect.clone(), compute: spec.compute.clone(), ..bare }
             && !spec.expect.iter().flat_map(Expect::conditions).any(Condition::needs_a_page);
@@ -130,8 +152,7 @@ impl Fleet {
             let hint = "Give it an effect of its own, with only `id`, `purpose` and an `expect` of its `response`.";
             return Err(Error::new("bad_effect", "a `call` step cannot be combined with the rest", hint));
         };
-        let call = self.call(step, &self.ledger.effect(&spec.id)?.asked_by)?;
-        call.request(&self.ledger.shared()?.policy).map(|request| (call, request))
+        self.call(step, &self.ledger.effect(&spec.id)?.asked_by, shared)
     }
 
     /// Everything that can fail with nothing sent.
@@ -148,7 +169,7 @@ impl Fleet {
 
     async fn send(&self, job: &Job, attempt: &Attempt) -> Result<Ending, Ending> {
         let signed = || {
-            let (call, request) = self.call_of(&job.spec)?;
+            let (call, request) = self.call_of(&job.spec, &*self.ledger.shared()?)?;
             attempt.rehearsal().difference(&request).map_or(Ok((call, request)), |difference| {
                 Err(Error { hint: "Run it again to have the new request approved.".into(), ..difference.into() })
             })
@@ -178,7 +199,10 @@ impl Fleet {
         if let Some(error) = error.as_mut().filter(|_| outcome == Outcome::OutcomeUnknown) {
             (error.hint, error.retryable) = ("It was only a read. Run it again.".into(), true);
         }
-        let receipt = self.ledger.note(READS, "read", &(&asked_by, &request, outcome), &[])?;
+        // No erasure reaches a note, so it has neither the input nor the result.
+        let fields = request.fields.iter().filter(|field| field.place == Place::Header).cloned().collect();
+        let receipt =
+            self.ledger.note(READS, "read", &(&asked_by, Request { fields, ..request.clone() }, outcome), &[])?;
         let view = json!({
             "id": format!("read-{:.12}", receipt.to_string()), "state": Stage::Finished, "outcome": outcome,
             "receipt": receipt, "error": error, "purpose": "", "asked_by": asked_by, "updated": self.ledger.now(),
@@ -198,7 +222,7 @@ async fn deliver(_leave: Leave, Turn { process, _permit }: Turn, call: &Call, ca
         Err(why)
     };
     let answer = tokio::select! {
-        answer = process.invoke(&call.export, &call.input) => answer,
+        answer = process.invoke(&call.export, &call.input, call.caller.as_deref()) => answer,
         () = tokio::time::sleep(limit) => given_up(format!("it was stopped after {limit:?}")),
         () = cancel.cancelled().then(|()| tokio::time::sleep(GRACE)) => given_up("its caller gave up".into()),
     };
@@ -210,7 +234,7 @@ async fn deliver(_leave: Leave, Turn { process, _permit }: Turn, call: &Call, ca
     match answer {
         Err(why) => Ending::new(Outcome::OutcomeUnknown, Some(unknown(&format!("{name} did not answer: {why}")))),
         Ok(Err(said)) => failed(&said),
-        Ok(Ok(result)) if serde_json::from_str::<&RawValue>(&result).is_err() || !Document::fits_depth(&result) => {
+        Ok(Ok(result)) if !is_readable(&result) => {
             let message = format!("{name} answered, but not with JSON of up to 64 levels");
             Ending::new(
                 Outcome::NotObserved,
@@ -246,8 +270,9 @@ fn expected(mut ending: Ending, expect: Option<&Expect>) -> Ending {
 impl Actuator for Fleet {
     fn rehearse<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Rehearsed, Ending>> {
         let rehearse = async move {
-            let (_, request) = self.call_of(&job.spec)?;
-            if self.ledger.shared()?.policy.decide(&request)?.decision <= Decision::Stage {
+            let shared = self.ledger.shared()?;
+            let (_, request) = self.call_of(&job.spec, &shared)?;
+            if shared.policy.decide(&request)?.decision <= Decision::Stage {
                 let hint = "Make a read with `sendonce app call`, or change the rule to `allow`.";
                 return Err(Error::new("no_write", format!("by policy, {request} is no effect"), hint).into());
             }

@@ -5,9 +5,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sendonce_actuators::secrets::Secrets;
+use sendonce_core::app::{Folder, Version};
 use sendonce_core::policy::Policy;
 use sendonce_core::{Error, Result, text};
 use sendonce_python::jail::Jail;
@@ -17,9 +18,14 @@ use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
+use crate::Fleet;
 use crate::code::Code;
-use crate::version::{Folder, Version, resolved};
+use crate::folders::resolved;
+use crate::install::Installed;
+use crate::log::Log;
 
+pub const PROGRAMS: [&str; 2] = ["/usr/bin", "/bin"];
+const USUAL_PIDS: u32 = 1024;
 const MOST_CONNECTIONS: usize = 16;
 /// A folder this young may belong to a process that has yet to lock it.
 const YOUNG: Duration = Duration::from_secs(60);
@@ -32,50 +38,85 @@ pub struct Cell {
     pub app: Arc<Version>,
     pub jail: Jail,
     pub variables: Vec<(String, String)>,
-    /// Kept out of all that the app says.
-    pub secrets: Arc<Secrets>,
+    /// The folder that it runs in.
+    pub code: PathBuf,
+    pub installed: Option<Installed>,
+    pub log: Arc<Log>,
     /// Ends the app and all that serves it.
     pub stop: CancellationToken,
     root: TempDir,
     handles: Vec<File>,
     _stopper: DropGuard,
     /// Keeps the host from ending before the folder is removed.
-    pub busy: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
+    _busy: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
 }
 
-impl Cell {
-    /// It is given none of the app's powers yet.
-    pub fn new(app: Arc<Version>, code: &Code, under: &Path, stop: CancellationToken) -> Result<Self> {
-        fs::create_dir_all(under).map_err(failed)?;
+impl Fleet {
+    /// With the app's code and limits, and none of its powers yet.
+    pub(crate) async fn cell(&self, app: &Arc<Version>, code: &Code) -> Result<Cell> {
+        let (installed, mut cell) = (self.install(app, code).await?, self.bare_cell(app)?);
+        match installed {
+            Some(installed) => cell.adopt(installed),
+            None => {
+                tokio::task::block_in_place(|| code.write(&cell.code)).map_err(failed)?;
+                cell.jail.readable.push(cell.code.clone());
+            }
+        }
+        let Jail { limits, processes, readable, .. } = &mut cell.jail;
+        limits.memory_bytes = app.memory_mb.map_or(limits.memory_bytes, |size| u64::from(size) << 20);
+        (limits.tasks, limits.millicores, *processes) = (app.pids.or(limits.tasks), app.millicores, app.processes);
+        readable.extend(PROGRAMS.into_iter().filter(|_| app.processes).map(Into::into));
+        Ok(cell)
+    }
+
+    pub(crate) fn bare_cell(&self, app: &Arc<Version>) -> Result<Cell> {
+        let (under, stop) = (self.ledger.dir().join("apps"), self.stop.child_token());
+        sweep(&under, |_| true);
+        fs::create_dir_all(&under).map_err(failed)?;
         let root = tempfile::tempdir_in(under.canonicalize().map_err(failed)?).map_err(failed)?;
         let lock = File::open(root.path()).and_then(|folder| folder.lock().map(|()| folder)).map_err(failed)?;
-        let (copy, scratch) = (root.path().join("code"), root.path().join("scratch"));
-        [&copy, &scratch].into_iter().try_for_each(fs::create_dir).map_err(failed)?;
-        tokio::task::block_in_place(|| code.write(&copy)).map_err(failed)?;
-        let mut jail = Jail { readable: vec![copy], writable: vec![scratch.clone()], ..Jail::default() };
-        jail.limits.memory_bytes = app.memory_mb.map_or(jail.limits.memory_bytes, |size| u64::from(size) << 20);
-        jail.processes = app.processes;
-        jail.readable.extend(["/bin", "/usr/bin"].into_iter().filter(|_| app.processes).map(Into::into));
-        let (variables, secrets, _stopper) = (Vec::new(), Arc::default(), stop.clone().drop_guard());
-        let mut cell =
-            Self { app: app.clone(), jail, variables, secrets, stop, root, handles: vec![lock], _stopper, busy: None };
+        let scratch = root.path().join("scratch");
+        fs::create_dir(&scratch).map_err(failed)?;
+        let mut jail =
+            Jail { writable: vec![scratch.clone()], hidden: vec![self.ledger.dir().into()], ..Jail::default() };
+        jail.limits.tasks = Some(USUAL_PIDS);
+        let secrets = self.web.means(&*self.ledger.shared()?)?.secrets;
+        let mut cell = Cell {
+            app: app.clone(),
+            jail,
+            variables: Vec::new(),
+            code: root.path().join("code"),
+            installed: None,
+            log: Log::new(&app.name, secrets, self.echo.load(Ordering::Relaxed)).into(),
+            _stopper: stop.clone().drop_guard(),
+            stop,
+            root,
+            handles: vec![lock],
+            _busy: self.busy.clone().try_read_owned().ok(),
+        };
         cell.set(&["HOME", "TMPDIR"], scratch.display());
-        cell.set(&["PATH"], "/usr/bin:/bin");
         cell.set(&["LANG"], "C.UTF-8");
         cell.set(&["BERTH_APP_NAME"], &app.name);
         cell.set(&["BERTH_WORKSPACE_ROOT"], app.workspace.display());
         Ok(cell)
     }
+}
 
-    pub fn code(&self) -> PathBuf {
-        self.root.path().join("code")
+impl Cell {
+    pub fn adopt(&mut self, installed: Installed) {
+        self.jail.readable.push(installed.files.clone());
+        (self.code, self.installed) = (installed.code(), Some(installed));
     }
 
     pub fn set(&mut self, names: &[&str], value: impl ToString) {
         self.variables.extend(names.iter().map(|name| (name.to_string(), value.to_string())));
     }
 
-    pub fn open(&mut self, Folder { path, write }: &Folder) -> Result<()> {
+    pub fn open_folders(&mut self) -> Result<()> {
+        self.app.clone().folders.iter().try_for_each(|folder| self.open(folder))
+    }
+
+    fn open(&mut self, Folder { path, write }: &Folder) -> Result<()> {
         // An app that may write to the folder above could have put a link there.
         if resolved(path) != *path {
             let message = format!("{} has become a link since {} was added", path.display(), self.app.name);
@@ -127,12 +168,16 @@ impl Cell {
     }
 }
 
-/// Removes the cells of hosts that were killed.
-pub fn sweep(under: &Path) {
+/// Removes the folders with such names that no process holds, as a host that was killed leaves them.
+pub fn sweep(under: &Path, is_gone: impl Fn(&str) -> bool) {
     for path in under.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let is_old =
             path.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|it| it > YOUNG));
-        if is_old && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        if is_old
+            && is_gone(&path.file_name().unwrap_or_default().to_string_lossy())
+            && let Ok(folder) = File::open(&path)
+            && folder.try_lock().is_ok()
+        {
             let _ = fs::remove_dir_all(path);
         }
     }

@@ -7,9 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use sendonce_core::{Error, Result, cbor, text};
+use sendonce_core::{Error, Result, app, text};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 const MOST_BYTES: u64 = 100 << 20;
 const MOST_ENTRIES: usize = 50_000;
@@ -33,6 +32,11 @@ impl Code {
             let read = fs::File::open(&path).and_then(|file| file.take(room + 1).read_to_end(&mut content));
             let size = read.map_err(|why| refuse(&path, why))? as u64;
             room = room.checked_sub(size).ok_or_else(|| refuse(folder, "it holds over 100 MiB"))?;
+            // Packages ship sample keys, which are no secret.
+            if is_private_key(&content) && !name.split('/').any(|part| part == "node_modules") {
+                let message = format!("{} is a private key, and would be in every pack of the ledger", path.display());
+                return Err(Error::new("bad_app", message, "Move it out. Give an app its keys under `secrets`."));
+            }
             files.insert(name, File { executable: about.permissions().mode() & 0o100 != 0, content });
         }
         Ok(Self(files))
@@ -43,10 +47,11 @@ impl Code {
     }
 
     pub fn digest(&self) -> String {
-        digest(self)
+        app::digest(self)
     }
 
     pub fn write(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
         for (name, file) in &self.0 {
             let path = folder.join(name);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -57,10 +62,6 @@ impl Code {
         }
         Ok(())
     }
-}
-
-pub fn digest(value: &impl Serialize) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(cbor::encode(value))))
 }
 
 /// Differs after an edit, and costs no reading of files.
@@ -91,6 +92,13 @@ fn walk(root: &Path) -> io::Result<BTreeMap<String, Metadata>> {
         }
     }
     Ok(files)
+}
+
+/// A PEM or OpenSSH key, by itself, among certificates or in a cloud account's JSON file.
+fn is_private_key(content: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(content).map(str::trim_start) else { return false };
+    (text.starts_with("-----BEGIN ") || (text.starts_with('{') && text.contains("\"private_key\"")))
+        && text.contains("PRIVATE KEY-----")
 }
 
 fn refuse(path: &Path, why: impl std::fmt::Display) -> Error {

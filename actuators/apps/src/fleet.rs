@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use sendonce_actuators::live::Holds;
 use sendonce_actuators::web::Web;
+use sendonce_core::app::{Registry, Runtime, Version};
 use sendonce_core::id::RecordId;
 use sendonce_core::policy::Policy;
 use sendonce_core::{Error, Result};
@@ -21,10 +21,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::bus::Bus;
-use crate::cell::{self, Cell};
+use crate::cell;
+use crate::network::Access;
 use crate::process::Process;
-use crate::registry::{Registry, code_of};
-use crate::version::{Runtime, Version};
+use crate::registry::{self, code_of};
 
 const WATCH_EVERY: Duration = Duration::from_millis(200);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -44,21 +44,23 @@ pub struct Inner {
     pub(crate) holds: Holds,
     /// Whether the host outlives one call, so that apps are worth keeping up.
     is_resident: bool,
-    echo: AtomicBool,
-    bus: Bus,
+    pub(crate) echo: AtomicBool,
+    pub(crate) bus: Bus,
     registry: Mutex<Arc<Registry>>,
     slots: Mutex<HashMap<String, Arc<Slot>>>,
     /// The registry's head when all apps were last started.
     woken: tokio::sync::Mutex<Option<RecordId>>,
     watching: Once,
-    stop: CancellationToken,
+    pub(crate) stop: CancellationToken,
     /// Held for reading by work that must reach the ledger before the host ends.
-    busy: Arc<RwLock<()>>,
+    pub(crate) busy: Arc<RwLock<()>>,
 }
 
 /// One version's place in the fleet.
 struct Slot {
     app: Arc<Version>,
+    /// Kept, since a server's covers all its schemas.
+    digest: String,
     turns: Arc<Semaphore>,
     run: Arc<tokio::sync::Mutex<Run>>,
 }
@@ -100,7 +102,7 @@ impl Fleet {
 
     pub(crate) fn registry(&self) -> Result<Arc<Registry>> {
         let mut registry = self.registry.lock();
-        registry.follow(&self.ledger).map(|()| registry.clone())
+        registry::follow(&mut registry, &self.ledger).map(|()| registry.clone())
     }
 
     pub fn apps(&self) -> Result<Vec<Arc<Version>>> {
@@ -116,6 +118,10 @@ impl Fleet {
         Ok(Turn { process: self.running(&slot).await?, _permit })
     }
 
+    pub(crate) fn digest(&self, app: &Arc<Version>) -> String {
+        self.slot(app).digest.clone()
+    }
+
     fn slot(&self, app: &Arc<Version>) -> Arc<Slot> {
         let mut slots = self.slots.lock();
         if let Some(slot) = slots.get(&app.name).filter(|slot| Arc::ptr_eq(&slot.app, app)) {
@@ -123,7 +129,7 @@ impl Fleet {
         }
         // The Python SDK reads one call at a time.
         let turns = Semaphore::new(if app.runtime == Runtime::Python { 1 } else { 16 }).into();
-        let slot = Arc::new(Slot { app: app.clone(), turns, run: Arc::default() });
+        let slot = Arc::new(Slot { app: app.clone(), digest: app.digest(), turns, run: Arc::default() });
         slots.insert(app.name.clone(), slot.clone());
         slot
     }
@@ -161,32 +167,20 @@ impl Fleet {
     /// Boxed, because what it starts can call a sibling, and so come back here.
     fn start(&self, app: Arc<Version>) -> BoxFuture<'_, Result<Process>> {
         let start = async move {
-            let (shared, cells) = (self.ledger.shared()?, self.cells());
-            let (means, code) = (self.web.means(&shared)?, code_of(&self.ledger, &app)?);
-            cell::sweep(&cells);
-            let mut cell = Cell::new(app.clone(), &code, &cells, self.stop.child_token())?;
-            drop(code);
-            cell.jail.hidden.push(self.ledger.dir().into());
-            cell.secrets = means.secrets.clone();
-            cell.busy = self.busy.clone().try_read_owned().ok();
-            app.folders.iter().try_for_each(|folder| cell.open(folder))?;
+            let mut cell = self.cell(&app, &code_of(&self.ledger, &app)?).await?;
+            let shared = self.ledger.shared()?;
+            cell.open_folders()?;
             for name in &app.secrets {
-                cell.set(&[name], means.secrets.value(name, &cell::home_of(name, &shared.policy)?)?);
+                cell.set(&[name], cell.log.secrets.value(name, &cell::home_of(name, &shared.policy)?)?);
             }
-            if !app.hosts.is_empty() {
-                self.open_gate(&mut cell, means).await?;
-            }
+            self.open_gate(&mut cell, app.hosts.clone(), Access::All).await?;
             if !app.is_server() {
                 self.bus.connect(&mut cell)?;
                 self.open_siblings(&mut cell)?;
             }
-            Process::start(cell, self.echo.load(Ordering::Relaxed)).await
+            Process::start(cell).await
         };
         start.boxed()
-    }
-
-    fn cells(&self) -> PathBuf {
-        self.ledger.dir().join("apps")
     }
 
     /// In a long-running host, starts every app that could be a subscriber, and keeps them up from then on.

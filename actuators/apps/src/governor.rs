@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sendonce_core::app::Version;
 use sendonce_core::{Error, Result, text};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::Fleet;
 use crate::call::Call;
-use crate::{Fleet, Version};
+use crate::process::HOST;
 
 pub const EVALUATE: &str = "evaluate_action";
 pub const DENIED: &str = "governor_denied";
@@ -22,9 +24,9 @@ struct Verdict {
 
 impl Fleet {
     pub(crate) async fn govern(&self, call: &Call) -> Result<()> {
-        let (registry, Call { app, export, input, caller }) = (self.registry()?, call);
+        let (registry, Call { app, export, input, caller, .. }) = (self.registry()?, call);
         for governor in registry.apps.values().filter(|it| it.governs && it.name != app.name && !app.exempt) {
-            let (name, export, caller) = (json!(app.name), json!(export), json!(caller.as_deref().unwrap_or("host")));
+            let (name, export, caller) = (json!(app.name), json!(export), json!(caller.as_deref().unwrap_or(HOST)));
             let action = format!(r#"{{"app":{name},"export":{export},"input":{input},"caller":{caller}}}"#);
             let (why, hint) = match self.verdict(governor, &action).await {
                 Ok(Verdict { allowed: true, .. }) => continue,
@@ -41,7 +43,7 @@ impl Fleet {
 
     async fn verdict(&self, governor: &Arc<Version>, action: &str) -> Result<Verdict, String> {
         let turn = self.turn(governor).await.map_err(|error| error.message)?;
-        let Ok(answer) = tokio::time::timeout(PATIENCE, turn.process.invoke(EVALUATE, action)).await else {
+        let Ok(answer) = tokio::time::timeout(PATIENCE, turn.process.invoke(EVALUATE, action, None)).await else {
             let why = "it did not answer within 5 seconds";
             turn.process.kill(why);
             return Err(why.into());

@@ -1,17 +1,20 @@
 //! Other people's MCP servers. One becomes an app whose exports are the tools that it listed when it was added.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
+use sendonce_core::app::{Export, Runtime, Version};
 use sendonce_core::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::code::Code;
+use crate::folders::folder;
+use crate::manifest::WORKSPACE;
+use crate::names::{self, EXPORT_RULE, NAME_RULE, is_export, is_name};
 use crate::process::{Process, START_TIME};
-use crate::version::{Export, Folder, NAME_RULE, Runtime, Version, is_export, is_host, is_name};
-use crate::{program, trial};
+use crate::{Fleet, program};
 
 const PROTOCOL: &str = "2025-06-18";
 const MOST_TOOLS: usize = 1024;
@@ -52,13 +55,11 @@ struct Page {
 
 impl Server {
     /// Nobody has signed yet, so the server lists its tools with none of its powers.
-    pub(crate) async fn examine(self, ledger: &Path) -> Result<(Version, Code)> {
+    pub(crate) async fn examine(self, fleet: &Fleet) -> Result<(Version, Code)> {
         let code = self.code.as_deref().map(|folder| tokio::task::block_in_place(|| Code::read(folder))).transpose()?;
         let mut app = self.version(code.as_ref())?;
-        let (code, place) = (code.unwrap_or_default(), trial::place()?);
-        let mut cell = trial::cell(app.clone().into(), &code, place.path())?;
-        cell.jail.hidden.push(ledger.into());
-        let process = Process::start(cell, false).await?;
+        let code = code.unwrap_or_default();
+        let process = Process::start(fleet.trial_cell(&app.clone().into(), &code).await?).await?;
         let listed = tokio::time::timeout(START_TIME, tools(&process)).await;
         process.kill("it was only examined");
         process.ended().await;
@@ -75,18 +76,14 @@ impl Server {
         if !is_name(&name) {
             return Err(refuse(format!("a name is {NAME_RULE}")));
         }
-        if let Some(host) = hosts.iter().find(|host| !is_host(host)) {
-            return Err(refuse(format!("{} is not a host", text::quote(host))));
-        }
         let program = command.first_mut().ok_or_else(|| refuse("the command is empty".into()))?;
         if code.is_none_or(|code| code.file(program.trim_start_matches("./")).is_none()) {
             let found = std::path::absolute(program::on_path(program)?).map_err(|why| refuse(why.to_string()))?;
             *program = found.to_string_lossy().into();
         }
-        let folders =
-            read.iter().map(|path| Folder::new(path, false)).chain(write.iter().map(|it| Folder::new(it, true)));
-        let hosts = hosts.iter().map(|host| host.to_ascii_lowercase()).collect();
-        let app = Version::new(&name, Runtime::Mcp { command, variables });
+        let folders = read.iter().map(|path| folder(path, false)).chain(write.iter().map(|it| folder(it, true)));
+        let hosts = names::hosts(&hosts)?;
+        let app = Version::new(&name, Runtime::Mcp { command, variables }, WORKSPACE.into());
         let (code, timeout_ms) = (code.map(Code::digest), timeout_ms.unwrap_or(app.timeout_ms));
         Ok(Version { code, folders: folders.collect(), hosts, secrets, processes, timeout_ms, ..app })
     }
@@ -105,16 +102,14 @@ async fn tools(server: &Process) -> Result<Vec<Export>, String> {
     loop {
         let answer = server.request("tools/list", &params.to_string()).await??;
         let Page { tools, next_cursor } = serde_json::from_str(&answer).map_err(|why| why.to_string())?;
-        size += answer.len();
+        // Each page counts for something, so that empty ones cannot go on for ever.
+        size += answer.len().max(1024);
         if exports.len() + tools.len() > MOST_TOOLS || size > LARGEST_LIST {
             return Err("there are over 1,024, or over 8 MiB of them".into());
         }
         for Tool { name, description, input_schema } in tools {
             if !is_export(&name) {
-                return Err(format!(
-                    "the name {} is not up to 64 letters, digits and _ . -",
-                    text::quote(&text::clip(&name))
-                ));
+                return Err(format!("the name {} is not {EXPORT_RULE}", text::quote(&text::clip(&name))));
             }
             let (description, schema) = (description.unwrap_or_default(), Value::from(input_schema).to_string());
             exports.push(Export { name, description, schema, output: BTreeMap::new() });

@@ -4,21 +4,26 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use sendonce_core::app::{Folder, Runtime};
 use sendonce_core::{Error, Result, text};
 use sendonce_python::Interpreter;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use crate::cell::Cell;
-use crate::version::{Folder, Runtime, resolved};
+use crate::cell::{Cell, PROGRAMS};
+use crate::folders::resolved;
 
-static PYTHON: OnceCell<Interpreter> = OnceCell::const_new();
+/// The Python that runs apps.
+pub async fn interpreter() -> Result<&'static Interpreter> {
+    static PYTHON: OnceCell<Interpreter> = OnceCell::const_new();
+    PYTHON.get_or_try_init(Interpreter::find).await
+}
 
 pub async fn of(cell: &mut Cell) -> Result<Command> {
     let given = cell.jail.readable.len();
     let command = choose(cell).await?;
     // Python is run outside the jail to find its libraries, so an app that could change them could get out.
-    for path in cell.jail.readable[given..].iter().filter(|path| !path.starts_with(cell.code())) {
+    for path in cell.jail.readable[given..].iter().filter(|path| !path.starts_with(&cell.code)) {
         let (real, mut writable) = (resolved(path), cell.app.folders.iter().filter(|folder| folder.write));
         let meets =
             |it: &&Folder| path.starts_with(&it.path) || real.starts_with(&it.path) || it.path.starts_with(&real);
@@ -41,9 +46,9 @@ async fn choose(cell: &mut Cell) -> Result<Command> {
         Runtime::Mcp { command: words, variables } => {
             cell.variables.extend(variables);
             let (name, arguments) = words.split_first().ok_or_else(|| absent(""))?;
-            let program = cell.code().join(name);
+            let program = cell.code.join(name);
             cell.jail.readable.push(program.clone());
-            let interpreter = interpreter(cell, &program).await?;
+            let interpreter = runner(cell, &program).await?;
             // An installed script is of no use without the packages beside it.
             for path in [name].into_iter().chain(arguments.first()).map(Path::new).filter(|it| it.is_absolute()) {
                 let real = path.canonicalize().unwrap_or_default();
@@ -57,10 +62,11 @@ async fn choose(cell: &mut Cell) -> Result<Command> {
 }
 
 pub async fn python(cell: &mut Cell, arguments: &[&str]) -> Result<Command> {
-    let python = PYTHON.get_or_try_init(Interpreter::find).await?;
+    let python = interpreter().await?;
     cell.jail.readable.extend_from_slice(&python.readable);
     cell.set(&["PYTHONPATH"], "src");
-    Ok(command(cell, &python.program, ["-B", "-u"].iter().chain(arguments)))
+    let own = cell.installed.as_ref().map(|installed| installed.environment().join("bin/python"));
+    Ok(command(cell, own.as_ref().unwrap_or(&python.program), ["-B", "-u"].iter().chain(arguments)))
 }
 
 fn node(cell: &mut Cell) -> Result<PathBuf> {
@@ -77,7 +83,7 @@ fn prepare_node(cell: &mut Cell, program: &Path) {
 }
 
 /// Opens the jail to the Python or Node that a program is, or names in its first line. Only the second is returned.
-async fn interpreter(cell: &mut Cell, program: &Path) -> Result<Option<PathBuf>> {
+async fn runner(cell: &mut Cell, program: &Path) -> Result<Option<PathBuf>> {
     let mut start = Vec::new();
     let read = std::fs::File::open(program).and_then(|file| file.take(512).read_to_end(&mut start));
     read.map_err(|_| absent(&program.to_string_lossy()))?;
@@ -87,12 +93,13 @@ async fn interpreter(cell: &mut Cell, program: &Path) -> Result<Option<PathBuf>>
     let named = named.map(on_path).transpose()?;
     let runner = named.as_deref().unwrap_or(program);
     // A server's own files may not choose what the jail reads, or what runs outside it to find its libraries.
-    let is_copied = program.starts_with(cell.code());
+    let is_copied = program.starts_with(&cell.code);
     match runner.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
         "node" if is_copied => return named.map(|_| node(cell)).transpose(),
         "node" => prepare_node(cell, runner),
         name if name.starts_with("python") => {
-            let python = if is_copied { Interpreter::find().await? } else { Interpreter::named(runner.into()).await? };
+            let python =
+                if is_copied { interpreter().await?.clone() } else { Interpreter::named(runner.into()).await? };
             cell.jail.readable.extend(python.readable);
             return Ok(named.map(|_| python.program));
         }
@@ -118,7 +125,10 @@ fn absent(name: &str) -> Error {
 
 fn command(cell: &Cell, program: &Path, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(cell.code()).envs(cell.variables.iter().cloned());
+    // A hook that calls `pip`, `python3` or `npm` means the one that goes with the app's program.
+    let folders = program.parent().into_iter().chain(PROGRAMS.map(Path::new));
+    command.env("PATH", std::env::join_paths(folders).unwrap_or_else(|_| PROGRAMS.join(":").into()));
+    command.args(arguments).current_dir(&cell.code).envs(cell.variables.iter().cloned());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sendonce_core::app::Version;
 use sendonce_core::effect::Stage;
 use sendonce_core::outcome::Outcome;
-use sendonce_core::{Error, Result, text};
+use sendonce_core::{Error, Result};
 use sendonce_ledger::EffectView;
 use serde::Deserialize;
 use serde_json::json;
@@ -14,9 +15,11 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
+use crate::call::as_caller;
 use crate::cell::Cell;
-use crate::process::{LONGEST_LINE, read_line};
-use crate::{Ask, Asked, Fleet, Version};
+use crate::log::read_line;
+use crate::process::LONGEST_LINE;
+use crate::{Ask, Asked, Fleet};
 
 /// How often a held call looks for an approver's decision, which another process may record.
 const POLL: Duration = Duration::from_millis(50);
@@ -85,7 +88,7 @@ impl Link {
             return Err(Error::new("sibling_undeclared", format!("{} may no longer call it", self.from.name), ""));
         }
         let step = Ask::step(self.to.clone(), export, input.as_deref())?;
-        let ask = Ask { step, id: None, purpose: String::new(), asked_by: self.from.as_caller() };
+        let ask = Ask { step, id: None, purpose: String::new(), asked_by: as_caller(&self.from) };
         let effect = match self.fleet.ask(ask, &self.stop).await? {
             Asked::Read(done) => *done,
             Asked::Effect(submission) => {
@@ -94,7 +97,7 @@ impl Link {
                 ledger.run(&submission, &self.fleet, &self.stop).await?;
                 if waits()? {
                     ledger.durable().await?;
-                    tracing::info!("Held: sendonce approve {} --key PRIVATE_KEY", text::shell(id.as_str()));
+                    tracing::info!("Held: {}", id.approval_command());
                     while waits()? && since.elapsed() < self.from.timeout() && !self.stop.is_cancelled() {
                         tokio::time::sleep(POLL).await;
                     }

@@ -46,6 +46,9 @@ pub enum Action {
     Test {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        /// A host that its on_install may download from.
+        #[arg(long, value_name = "HOST")]
+        install_from: Vec<String>,
     },
     /// Serves as a host, shows what apps print, and adds the app in a folder again whenever it changes.
     Dev {
@@ -64,6 +67,9 @@ pub struct Source {
     /// The folder that stands for /workspace in its capabilities.
     #[arg(long, value_name = "FOLDER", value_parser = whole)]
     workspace: Option<PathBuf>,
+    /// A host that its on_install may download from, under policy.
+    #[arg(long, value_name = "HOST")]
+    install_from: Vec<String>,
     #[command(flatten)]
     terms: Terms,
 }
@@ -154,8 +160,8 @@ impl Command {
                 context.output.print(&effect);
                 Ok(exit_code(&effect))
             }
-            Action::Test { folder } => {
-                let checks = sendonce_apps::test(&folder).await?;
+            Action::Test { folder, install_from } => {
+                let checks = sendonce_apps::test(&folder, &install_from).await?;
                 let tested = Tested { passed: checks.iter().all(|check| check.problem.is_none()), checks };
                 Ok(context.output.print(&tested) + u8::from(!tested.passed))
             }
@@ -166,8 +172,14 @@ impl Command {
 
 impl Source {
     async fn add(&self, context: &Context) -> Result<u8> {
-        let (folder, workspace) = (self.folder.clone(), self.workspace.clone());
-        change(context, Change::Add { folder, workspace, timeout_ms: self.terms.timeout }, &self.terms.signing).await
+        let (folder, workspace, install_from) =
+            (self.folder.clone(), self.workspace.clone(), self.install_from.clone());
+        change(
+            context,
+            Change::Add { folder, workspace, timeout_ms: self.terms.timeout, install_from },
+            &self.terms.signing,
+        )
+        .await
     }
 
     async fn develop(&self, context: &Context, options: Options) -> Result<u8> {
@@ -192,7 +204,7 @@ impl Source {
 
 async fn change(context: &Context, change: Change, signing: &Signing) -> Result<u8> {
     let proposal = context.call(ProposeApp { change: change.clone() }).await?;
-    let text = ToSign { statement: proposal.statement, warnings: Vec::new() };
+    let text = ToSign { statement: proposal.statement, warnings: proposal.warnings };
     let shown = |error: &Error| tell(text.statement.lines().filter(|_| error.code == "bad_usage"));
     let Some(proofs) = signing.proofs(context, &text, proposal.needs > 0).inspect_err(shown)? else { return Ok(0) };
     let removes = matches!(change, Change::Remove { .. });
@@ -205,8 +217,11 @@ impl Present for AppView {
         let exports: Vec<_> = self.exports.iter().map(|export| &*export.name).collect();
         let mut lines = vec![format!("{} ({})", format!("{} {}", self.name, self.version).trim(), self.runtime)];
         lines.extend([format!("  digest    {}", self.digest), format!("  exports   {}", exports.join(", "))]);
-        lines.extend(self.may.iter().map(|power| format!("  may       {power}")));
-        lines.extend(self.not_provided.iter().map(|unmet| format!("  ignored   {unmet}")));
+        for (label, all) in
+            [("may", &self.may), ("limit", &self.limits), ("runs", &self.hooks), ("not given", &self.not_provided)]
+        {
+            lines.extend(all.iter().map(|item| format!("  {label:10}{item}")));
+        }
         lines
     }
 }

@@ -441,6 +441,8 @@ AppView = TypedDict('AppView', {
     'runtime': 'str',
     'digest': 'str',
     'may': 'list[str]',
+    'limits': 'NotRequired[list[str]]',
+    'hooks': 'NotRequired[list[str]]',
     'not_provided': 'list[str]',
     'exports': 'list[ExportView]',
 })

@@ -6,17 +6,20 @@ mod node;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use sendonce_core::app::{Export, Runtime, Version};
 use sendonce_core::document::Document;
 use sendonce_core::{Error, Result, text};
 use serde_json::json;
 
 use self::node::{Faults, Node};
 use crate::code::Code;
+use crate::folders::folder;
 use crate::governor::EVALUATE;
-use crate::version::{Export, Folder, NAME_RULE, Runtime, Version, is_export, is_host, is_name};
+use crate::hooks::REGISTER;
+use crate::names::{self, EXPORT_RULE, NAME_RULE, is_export, is_name};
 
-pub const FILE: &str = "berth.yml";
-pub const PYTHON_ENTRY: &str = "src/app.py";
+const FILE: &str = "berth.yml";
+const PYTHON_ENTRY: &str = "src/app.py";
 pub const WORKSPACE: &str = "/workspace";
 const NODE_ENTRIES: [&str; 4] = ["dist/index.js", "src/app.mjs", "src/app.js", "src/index.js"];
 const ROOTS: [&str; 4] = [WORKSPACE, "/context", "/tmp", "/app"];
@@ -29,8 +32,13 @@ const KEYS: &[&str] = &[
     "governance", "resources", "expose", "on_install", "on_agent_ready",
 ];
 
-/// `workspace` is the folder that stands for `/workspace`.
-pub fn read(code: &Code, workspace: &Path) -> Result<Version> {
+/// The app in a folder. `workspace` is the folder that stands for `/workspace`.
+pub fn load(folder: &Path, workspace: &Path, install_from: &[String]) -> Result<(Version, Code)> {
+    let code = tokio::task::block_in_place(|| Code::read(folder))?;
+    Ok((Version { install_from: names::hosts(install_from)?, ..read(&code, workspace)? }, code))
+}
+
+fn read(code: &Code, workspace: &Path) -> Result<Version> {
     let refuse = |message: String| Error::new("bad_manifest", message, "docs/apps.md lists what berth.yml may hold.");
     let bytes = code.file(FILE).filter(|bytes| bytes.len() <= LARGEST);
     let source = text::decode(bytes.ok_or_else(|| refuse(format!("the folder has no {FILE} of up to 256 KiB")))?)?;
@@ -49,12 +57,13 @@ pub fn read(code: &Code, workspace: &Path) -> Result<Version> {
 fn version(root: &Node, code: &Code, workspace: &Path) -> Version {
     root.only(KEYS);
     let name = root.get("name").required().text(NAME_RULE, is_name).unwrap_or_default();
-    let mut app = Version::new(name, runtime(&root.get("runtime"), code));
-    let is_release = |text: &str| text.split('.').map(|part| part.parse::<u64>().is_ok()).eq([true; 3]);
+    let mut app = Version::new(name, runtime(&root.get("runtime"), code), workspace.into());
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
+    let is_release = |text: &str| text.split('.').map(is_number).eq([true; 3]);
     app.version = root.get("version").required().text("like 1.0.0", is_release).unwrap_or_default().into();
     root.get("schema_version").bare("1", |number: &u8| *number == 1);
     app.description = root.get("description").text("text", |_| true).unwrap_or_default().into();
-    (app.code, app.workspace) = (Some(code.digest()), workspace.into());
+    app.code = Some(code.digest());
     for node in root.get("capabilities").items() {
         let said = node.text("namespace:action:scope", is_capability);
         said.and_then(|said| grant(&mut app, said).err()).into_iter().for_each(|why| node.fault(why));
@@ -79,16 +88,26 @@ fn version(root: &Node, code: &Code, workspace: &Path) -> Version {
     root.get("governance").only(&["exempt"]);
     app.exempt = root.get("governance").get("exempt").flag();
     resources(&root.get("resources"), &mut app);
-    let (expose, shown) = (root.get("expose"), ["browser", "terminal", "preview"]);
-    expose.only(&shown);
-    app.unmet.extend(shown.into_iter().filter(|key| expose.get(key).flag()).map(|key| format!("expose.{key}")));
-    for hook in ["on_install", "on_agent_ready"] {
-        for node in root.get(hook).items() {
-            let command = node.text("a command", |text| !text.trim().is_empty() && !text.contains('\0'));
-            app.unmet.extend(command.map(|command| format!("{hook} {}", text::quote(&text::clip(command)))));
+    expose(&root.get("expose"), &app);
+    let commands = |hook| {
+        let is_command = |text: &str| !text.trim().is_empty() && !text.contains('\0');
+        let commands = root.get(hook).items().into_iter().filter_map(|node| node.text("a command", is_command));
+        commands.filter(|command| *command != REGISTER).map(Into::into).collect()
+    };
+    Version { on_install: commands("on_install"), on_agent_ready: commands("on_agent_ready"), ..app }
+}
+
+/// It asks for a port on which to watch the app's browser or terminal. For an app that has neither, it asks for nothing.
+fn expose(node: &Node, app: &Version) {
+    node.only(&["browser", "terminal", "preview"]);
+    let has = |namespace: &&str| app.unmet.iter().any(|said| said.split(':').next() == Some(namespace));
+    for (key, shows) in
+        [("browser", &["browser"][..]), ("terminal", &["terminal"]), ("preview", &["browser", "terminal"])]
+    {
+        if node.get(key).flag() && shows.iter().any(has) {
+            node.get(key).fault("cannot be true: nothing in a jail may listen on a port");
         }
     }
-    app
 }
 
 fn runtime(node: &Node, code: &Code) -> Runtime {
@@ -127,14 +146,15 @@ fn grant(app: &mut Version, said: &str) -> Result<(), String> {
                 _ if write && path.split('/').any(|part| part == "node_modules") => {
                     return Err("may not write to node_modules".into());
                 }
-                (Some(inner), _) => app.folders.push(Folder::new(&app.workspace.join(inner), write)),
+                (Some(inner), _) => app.folders.push(folder(&app.workspace.join(inner), write)),
                 // An app reads its own code anyway, and never writes it.
                 (_, Some(_)) => app.unmet.extend(write.then(|| said.into())),
-                _ => app.folders.push(Folder::new(Path::new(path), write)),
+                _ => app.folders.push(folder(Path::new(path), write)),
             }
         }
-        ["network", "host", host] if is_host(host) => app.hosts.push(host.to_ascii_lowercase()),
-        ["network", "host", _] => return Err("must name a host, such as api.example or *.example".into()),
+        ["network", "host", host] => {
+            app.hosts.push(names::host(host).map_err(|_| "must name a host, such as api.example or *.example")?)
+        }
         ["network", "connect", port] if port == "*" || port.parse::<u16>().is_ok() => {
             app.hosts.push(format!("*:{port}"))
         }
@@ -149,7 +169,7 @@ fn grant(app: &mut Version, said: &str) -> Result<(), String> {
 
 fn export(node: &Node, description: &str) -> Export {
     node.only(&["name", "description", "input", "output"]);
-    let name = node.get("name").required().text("up to 64 letters, digits and _ . -", is_export);
+    let name = node.get("name").required().text(EXPORT_RULE, is_export);
     let fields = |side: Node| -> BTreeMap<String, String> {
         let kind = |key| side.get(key).required().text(&TYPES.join(" or "), |kind| TYPES.contains(&kind));
         side.keys().into_iter().filter_map(|key| Some((key.into(), kind(key)?.into()))).collect()
@@ -165,10 +185,11 @@ fn export(node: &Node, description: &str) -> Export {
 
 fn resources(node: &Node, app: &mut Version) {
     node.only(&["cpu", "memory_mb", "gpu", "pids"]);
-    node.get("cpu").bare("a number over 0", |cores: &f64| *cores > 0.0);
-    let [memory, ..] =
-        ["memory_mb", "gpu", "pids"].map(|key| node.get(key).bare("a whole number over 0", |it: &u32| *it > 0));
-    app.memory_mb = memory;
-    let unmet = ["cpu", "gpu", "pids"].into_iter().filter(|key| node.get(key).is_present());
-    app.unmet.extend(unmet.map(|key| format!("resources.{key}")));
+    let cores = node.get("cpu").bare("a number of cores from 0.01", |cores: &f64| (0.01..1e6).contains(cores));
+    let count = |key| node.get(key).bare("a whole number over 0", |it: &u32| *it > 0);
+    (app.millicores, app.memory_mb, app.pids) =
+        (cores.map(|it| (it * 1000.0).round() as u32), count("memory_mb"), count("pids"));
+    if count("gpu").is_some() {
+        node.get("gpu").fault("cannot be given: a jail reaches no device");
+    }
 }

@@ -29,12 +29,8 @@ impl<'a> Node<'a> {
         Self { value, path: [&self.path[..], &[key.into()]].concat(), faults: self.faults }
     }
 
-    pub fn is_present(&self) -> bool {
-        self.value.is_some()
-    }
-
     pub fn required(self) -> Self {
-        if !self.is_present() {
+        if self.value.is_none() {
             self.fault("is missing");
         }
         self

@@ -8,7 +8,8 @@ use sendonce_core::id::EffectId;
 use sendonce_core::signature::Proof;
 use sendonce_core::spec::Spec;
 use sendonce_core::step::Step;
-use sendonce_ledger::{Actuator, EffectView};
+use sendonce_core::text;
+use sendonce_ledger::{Actuator, EffectView, cancelled};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -88,7 +89,13 @@ pub struct AppView {
     /// Covers its code and all that it may do.
     pub digest: String,
     pub may: Vec<String>,
-    /// What it declares and does not get.
+    /// The `resources` that it is held to.
+    #[serde(default)]
+    pub limits: Vec<String>,
+    /// Its commands under `on_install` and `on_agent_ready`, shown when it is added.
+    #[serde(default)]
+    pub hooks: Vec<String>,
+    /// The capabilities that it declares and does not get.
     pub not_provided: Vec<String>,
     pub exports: Vec<ExportView>,
 }
@@ -115,12 +122,22 @@ impl From<&Version> for AppView {
             description: export.description.clone(),
             input: serde_json::from_str(&export.schema).unwrap_or_default(),
         });
+        let limits = [
+            app.millicores.map(|share| format!("cpu {}", f64::from(share) / 1000.0)),
+            app.memory_mb.map(|size| format!("memory_mb {size}")),
+            app.pids.map(|count| format!("pids {count}")),
+        ];
+        let hooks = [("on_install", &app.on_install), ("on_agent_ready", &app.on_agent_ready)];
+        let hooks =
+            hooks.iter().flat_map(|(hook, all)| all.iter().map(move |it| format!("{hook} {}", text::quote(it))));
         Self {
             name: app.name.clone(),
             version: app.version.clone(),
             runtime: runtime.into(),
             digest: app.digest(),
             may: app.powers(),
+            limits: limits.into_iter().flatten().collect(),
+            hooks: hooks.collect(),
             not_provided: app.unmet.clone(),
             exports: exports.collect(),
         }
@@ -129,8 +146,8 @@ impl From<&Version> for AppView {
 
 operation!(ListApps, "app.list", Agents, async |_, call| -> AppListing {
     let apps = call.host.apps.fleet(&call.host).apps()?;
-    // A server's command line and variables are the operator's own.
-    let shown = |app: &Arc<Version>| AppView { may: app.grants(), ..AppView::from(&**app) };
+    // Command lines and variables are the operator's own.
+    let shown = |app: &Arc<Version>| AppView { may: app.grants(), hooks: Vec::new(), ..AppView::from(&**app) };
     Ok(AppListing { apps: apps.iter().map(shown).collect() })
 });
 
@@ -146,11 +163,14 @@ pub struct AppProposal {
     pub statement: String,
     /// How many approvers must sign it.
     pub needs: usize,
+    /// For them to read beside it.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 operation!(ProposeApp, "app.statement", Operators, async |ProposeApp { change }, call| -> AppProposal {
     let proposal = call.host.apps.fleet(&call.host).propose(change).await?;
-    Ok(AppProposal { statement: proposal.statement, needs: proposal.needs })
+    Ok(AppProposal { statement: proposal.entry.statement, needs: proposal.needs, warnings: proposal.warnings })
 });
 
 /// Adds, replaces or removes an app. One that is given anything takes the signatures that a change of policy does.
@@ -163,5 +183,6 @@ pub struct ChangeApp {
 
 operation!(ChangeApp, "app.change", Operators, async |ChangeApp { change, proofs }, call| -> AppView {
     let fleet = call.host.apps.fleet(&call.host);
-    Ok((&fleet.record(fleet.propose(change).await?, proofs)?).into())
+    let changing = async { fleet.record(fleet.propose(change).await?, proofs).await };
+    Ok(AppView::from(&*call.cancel.run_until_cancelled(changing).await.ok_or_else(cancelled)??))
 });

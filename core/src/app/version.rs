@@ -1,14 +1,16 @@
 //! An app as it was added: its code, its exports, and all that it is given.
+//!
+//! Signed statements hold its digest and its powers. So a new field is left out when empty, and no line is reworded.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use sendonce_core::{Error, Result, text};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-pub const NAME_RULE: &str = "up to 40 lowercase letters, digits and dashes";
-pub const CALLER: &str = "app:";
+use crate::{Error, Result, cbor, text};
+
 const USUAL_TIME_MS: u64 = 300_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,19 @@ pub struct Version {
     pub timeout_ms: u64,
     /// What it declares and this host does not provide.
     pub unmet: Vec<String>,
+    /// Thousandths of a core.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub millicores: Option<u32>,
+    /// Processes and threads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pids: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_install: Vec<String>,
+    /// Globs like `hosts`, for `on_install` to download from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub install_from: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_agent_ready: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,22 +74,17 @@ pub struct Folder {
     pub write: bool,
 }
 
-impl Folder {
-    pub fn new(path: &Path, write: bool) -> Self {
-        Self { path: resolved(path), write }
-    }
+pub fn digest(value: &impl Serialize) -> String {
+    digest_of(&cbor::encode(value))
 }
 
-/// With no link in the part that exists, so that the approver reads where it leads.
-pub fn resolved(path: &Path) -> PathBuf {
-    let found =
-        path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
-    found.as_deref().unwrap_or(path).components().collect()
+pub(super) fn digest_of(encoded: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(encoded)))
 }
 
 impl Version {
     /// One that is given nothing.
-    pub(crate) fn new(name: &str, runtime: Runtime) -> Self {
+    pub fn new(name: &str, runtime: Runtime, workspace: PathBuf) -> Self {
         Self {
             name: name.into(),
             version: String::new(),
@@ -82,7 +92,7 @@ impl Version {
             runtime,
             code: None,
             exports: Vec::new(),
-            workspace: crate::manifest::WORKSPACE.into(),
+            workspace,
             folders: Vec::new(),
             hosts: Vec::new(),
             siblings: Vec::new(),
@@ -93,21 +103,21 @@ impl Version {
             memory_mb: None,
             timeout_ms: USUAL_TIME_MS,
             unmet: Vec::new(),
+            millicores: None,
+            pids: None,
+            on_install: Vec::new(),
+            install_from: Vec::new(),
+            on_agent_ready: Vec::new(),
         }
     }
 
     /// Covers the code and all that it is given.
     pub fn digest(&self) -> String {
-        crate::code::digest(self)
+        digest(self)
     }
 
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
-    }
-
-    /// As the ledger records who asked.
-    pub(crate) fn as_caller(&self) -> String {
-        format!("{CALLER}{}", self.name)
     }
 
     pub fn is_server(&self) -> bool {
@@ -141,6 +151,7 @@ impl Version {
         };
         let mut lines: Vec<_> = self.folders.iter().map(folder).collect();
         lines.extend(self.hosts.iter().map(|host| format!("reach {host} through the gate, under policy")));
+        lines.extend(self.install_from.iter().map(|host| format!("download from {host} to install, under policy")));
         lines.extend(self.siblings.iter().map(|name| format!("call the app {name}, under policy")));
         lines.extend(self.secrets.iter().map(|name| format!("read the secret {}", text::word(name))));
         let others = [
@@ -151,21 +162,4 @@ impl Version {
         lines.extend(others.into_iter().filter(|(given, _)| *given).map(|(_, line)| line.into()));
         lines
     }
-}
-
-fn is_made_of(text: &str, longest: usize, others: &str) -> bool {
-    (1..=longest).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
-}
-
-/// Short enough for the path of a sibling's socket, which holds two.
-pub fn is_name(text: &str) -> bool {
-    is_made_of(text, 40, "-") && !text.contains(char::is_uppercase)
-}
-
-pub fn is_export(text: &str) -> bool {
-    is_made_of(text, 64, "_.-")
-}
-
-pub fn is_host(text: &str) -> bool {
-    is_made_of(text, 260, "_.-*:[]")
 }
