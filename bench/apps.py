@@ -15,6 +15,7 @@ from support import arguments, command, median_ms, serving
 
 APP = Path(__file__).parent.parent / "tests/resident/probe"
 CALLS = 1000
+GOAL_MS = 1.0
 COUNT = {"code": "calls = globals().get('calls', 0) + 1; result = calls"}
 
 
@@ -65,11 +66,19 @@ def main() -> None:
     os.environ["SENDONCE_PYTHON"] = sys.executable
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        times = {"the app directly": direct(), "two syncs": two_syncs(folder)}
-        times |= {f"through sendonce, under {it}": through(sendonce, folder / it, it) for it in ("allow", "read")}
-    times["added, beyond the syncs"] = times["through sendonce, under allow"] - sum(list(times.values())[:2])
-    for what, milliseconds in times.items():
-        print(f"{what:32}{milliseconds:8.3f} ms")
+        alone, syncs = direct(), two_syncs(folder)
+        allowed, read = (through(sendonce, folder / decision, decision) for decision in ("allow", "read"))
+    added = allowed - alone - syncs
+    print(f"Medians of {CALLS} calls, in ms")
+    for what, milliseconds in [
+        ("  an allowed call through sendonce", allowed),
+        ("- the app, called directly", alone),
+        ("- the disk's two syncs", syncs),
+        (f"= added by sendonce (goal: under {GOAL_MS:g})", added),
+        ("  a read through sendonce, in all", read),
+    ]:
+        print(f"{what:40}{milliseconds:7.3f}")
+    print("The goal is met." if added < GOAL_MS else "The goal is missed.")
 
 
 if __name__ == "__main__":
