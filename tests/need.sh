@@ -6,7 +6,8 @@ present() {
   case $1 in
     venv) python3 -c 'import ensurepip, venv' ;;
     chromium) command -v "${SENDONCE_CHROMIUM:-chromium}" ;;
-    at-spi) test -e /usr/share/dbus-1/services/org.a11y.Bus.service && command -v dbus-daemon ;;
+    at-spi) test -e /usr/share/dbus-1/services/org.a11y.Bus.service && command -v dbus-daemon && command -v dbus-send ;;
+    postgres) ls /usr/lib/postgresql/*/bin/initdb || command -v initdb ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
 }
@@ -22,10 +23,11 @@ for tool in "$@"; do
   case $tool in
     cargo) stop "cargo is missing: install the current stable Rust with rustup." ;;
     micromamba) stop "micromamba is missing: install it so that it can fetch Gitea, or set GITEA to a gitea binary." ;;
-    at-spi) packages+=(at-spi2-core dbus-daemon fonts-dejavu-core) ;;
+    at-spi) packages+=(at-spi2-core dbus-bin dbus-daemon fonts-dejavu-core) ;;
     node) packages+=(nodejs) ;;
     Xephyr) packages+=(xserver-xephyr) ;;
     Xvfb) packages+=(xvfb) ;;
+    postgres) packages+=(postgresql) ;;
     cc) packages+=(build-essential) ;;
     ssh-keygen) packages+=(openssh-client) ;;
     systemd-analyze) packages+=(systemd) ;;

@@ -71,6 +71,9 @@ class Desktop:
         if len(self._started) == 1:
             address = self.host.env["DBUS_SESSION_BUS_ADDRESS"]
             self.start("dbus-daemon", "--session", f"--address={address}", "--print-address").stdout.readline()
+            # A Qt app that starts at the same moment as the accessibility bus may never join it.
+            wake = ("--dest=org.a11y.Bus", "/org/a11y/bus", "org.a11y.Bus.GetAddress")
+            assert self.start("dbus-send", "--session", "--print-reply", *wake).wait(PATIENCE) == 0
 
     def start(self, *argv: object) -> subprocess.Popen[str]:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
