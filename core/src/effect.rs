@@ -165,6 +165,15 @@ impl Effect {
                     _ => {}
                 }
             }
+            Event::Lost => {
+                effect.grants.clear();
+                effect.ending = Some(Ending {
+                    outcome: Outcome::OutcomeUnknown,
+                    receipt: *id,
+                    denied_by: None,
+                    before_check: None,
+                });
+            }
             Event::Settled => {
                 let before_check = effect.ending.map(|ending| (ending.outcome, ending.receipt));
                 effect.ending =
@@ -203,9 +212,11 @@ impl Effect {
         self.ending.as_ref().map(|ending| ending.outcome)
     }
 
-    /// Whether it was leased, denied, found done or erased. Nothing more will ever be sent for it but follow-ups.
+    /// Whether it was leased, denied, found done, lost or erased. Nothing more will ever be sent for it but follow-ups.
     pub fn is_closed(&self) -> bool {
-        let is_final = |ending: &Ending| ending.denied_by.is_some() || ending.outcome == Outcome::AlreadySatisfied;
+        let is_final = |ending: &Ending| {
+            ending.denied_by.is_some() || !matches!(ending.outcome, Outcome::NotSent | Outcome::Rejected)
+        };
         self.lease.is_some() || self.erased.is_some() || self.ending.as_ref().is_some_and(is_final)
     }
 

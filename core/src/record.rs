@@ -50,6 +50,16 @@ pub enum Event {
     },
     /// Turns an invitation into one more key of the invited approver.
     Enrolled(Enrolment),
+    /// The host's next key. The key before it signs [`crate::rules::Shared::handover`].
+    Rotated {
+        host: HostKey,
+        #[serde(with = "serde_bytes")]
+        signature: Vec<u8>,
+    },
+    /// The log before this record came from a backup of that time. It puts the policy on [`crate::policy::Hold`].
+    Restored {
+        backup: Time,
+    },
     /// Content: a `Spec`, then its files.
     Prepared {
         by: String,
@@ -102,6 +112,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         code: Option<String>,
     },
+    /// The effect was open in a backup, so it may have been sent since. Its outcome is unknown. Content: a `Report`.
+    Lost,
     /// The effect's `check` has since found that it happened. Content: a `Report` of the reading, then screenshots.
     Settled,
     /// An approver's word on an outcome that nobody could observe. Content: the signed text.

@@ -14,7 +14,7 @@ use crate::policy::{Decision, Draw, Policy, Standing, Used};
 use crate::record::{Event, FORMAT, Record, Stored, Subject};
 use crate::request::Request;
 use crate::signature::{Namespace, Signed};
-use crate::{Error, Result, statement};
+use crate::{Error, Result, proof, statement};
 
 pub const LONGEST_GRANT: Duration = Duration::from_secs(24 * 3600);
 /// How far an approver's clock may be ahead of the host's.
@@ -26,6 +26,9 @@ pub struct Shared {
     /// The ledger's identity: its first record.
     pub ledger: RecordId,
     pub host: HostKey,
+    /// The host's earlier keys, oldest first.
+    #[serde(default)]
+    pub retired: Vec<HostKey>,
     pub head: RecordId,
     pub version: u32,
     pub policy: Policy,
@@ -43,11 +46,25 @@ impl Shared {
     }
 
     fn under(&self, policy: Policy, head: RecordId) -> State {
-        State::Ledger(Self { head, version: self.version + 1, policy, used: self.used.clone(), ..*self }.into())
+        State::Ledger(Self { head, version: self.version + 1, policy, ..self.clone() }.into())
+    }
+
+    /// What the host's key signs to give way to the next.
+    pub fn handover(&self, next: HostKey) -> Vec<u8> {
+        [&b"sendonce key rotation\0"[..], &self.ledger.0, &self.head.0, &next.0].concat()
+    }
+
+    /// The policy's version stays, so that statements which are being read stay good.
+    fn rotated(&self, host: HostKey, signature: &[u8], head: RecordId) -> Result<State> {
+        let is_signed = proof::signed_by(self.host, &self.handover(host), signature);
+        require(is_signed, "signature_invalid", "the host's key did not sign its successor")?;
+        let retired = [&self.retired[..], &[self.host]].concat();
+        require(!retired.contains(&host), "key_reused", "the host has had this key before")?;
+        Ok(State::Ledger(Self { head, host, retired, ..self.clone() }.into()))
     }
 
     fn room_for(&self, draw: &Draw, at: Time) -> Option<Used> {
-        self.policy.standing(&draw.standing)?.after(
+        self.policy.standing(&draw.standing).filter(|_| self.policy.hold.is_none())?.after(
             self.used.get(&draw.standing).copied().unwrap_or_default(),
             draw,
             at,
@@ -59,6 +76,7 @@ impl Shared {
         let refusal = |standing: &Standing| {
             let why = match self.policy.draw(standing, request) {
                 _ if at >= standing.until => "it has ended",
+                _ if self.policy.hold.is_some() => "the policy is on hold",
                 None => "the summed field is not there once, as a plain decimal",
                 Some(draw) => self.room_for(&draw, at).is_none().then_some("it has no room left")?,
             };
@@ -115,6 +133,7 @@ pub fn found(Stored { id, record, .. }: &Stored) -> Result<Shared> {
         (Event::Founded { format: FORMAT, host, policy }, Subject::Ledger, None) => Ok(Shared {
             ledger: *id,
             host: *host,
+            retired: Vec::new(),
             head: *id,
             version: 1,
             policy: policy.clone(),
@@ -139,6 +158,11 @@ pub fn apply(shared: &Shared, before: Option<&State>, stored: &Stored) -> Result
         }
         (Subject::Ledger, Event::Enrolled(enrolment), _) => {
             return Ok(shared.under(shared.policy.after(enrolment, shared.ledger, record.at)?, stored.id));
+        }
+        (Subject::Ledger, Event::Rotated { host, signature }, _) => return shared.rotated(*host, signature, stored.id),
+        // It only tightens the policy, so it needs no signature.
+        (Subject::Ledger, Event::Restored { backup }, _) => {
+            return Ok(shared.under(shared.policy.restored(*backup, record.at), stored.id));
         }
         (Subject::Topic(_), Event::Noted { .. }, _) | (Subject::Effect(_), Event::Prepared { .. }, None) => {}
         (Subject::Effect(_), event, Some(effect)) => may_follow(shared, effect, event, record.at)?,
@@ -212,6 +236,10 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
                 "the answer cannot have this outcome",
             )
         }
+        Event::Lost => {
+            require(shared.policy.hold.is_some(), "not_restored", "the ledger has not been restored")?;
+            is_open(effect)
+        }
         Event::Settled => is_in_doubt(effect),
         Event::Attested { signed, .. } => {
             is_in_doubt(effect)?;
@@ -225,9 +253,12 @@ fn may_follow(shared: &Shared, effect: &Effect, event: &Event, at: Time) -> Resu
         Event::Sealed => {
             require(effect.ending.is_some() && !effect.sealed, "not_finished", "there is no new outcome to seal")
         }
-        Event::Founded { .. } | Event::PolicyChanged { .. } | Event::Enrolled(_) | Event::Noted { .. } => {
-            Err(misplaced())
-        }
+        Event::Founded { .. }
+        | Event::PolicyChanged { .. }
+        | Event::Enrolled(_)
+        | Event::Rotated { .. }
+        | Event::Restored { .. }
+        | Event::Noted { .. } => Err(misplaced()),
     }
 }
 
@@ -262,6 +293,7 @@ pub fn is_open(effect: &Effect) -> Result<()> {
         _ if effect.erased.is_some() => return Err(erased()),
         Some(Outcome::Rejected) => ("already_denied", "an approver has denied the effect"),
         Some(Outcome::AlreadySatisfied) => ("already_satisfied", "the effect was found to have happened"),
+        _ if effect.lease.is_none() => ("already_sent", "the effect may have been sent since the backup"),
         _ => ("already_sent", "the effect has had its one lease"),
     };
     Err(Error::new(code, message, "`sendonce show ID` gives its outcome. Another write needs another id."))

@@ -68,6 +68,9 @@ impl Policy {
             if items.len() < before { Ok(()) } else { Err(absent(name)) }
         }
         let mut next = self.clone();
+        if less.hold.is_some() {
+            next.hold.take().ok_or_else(|| absent("a hold"))?;
+        }
         for origin in &less.origins {
             take(&mut next.origins, origin, |old| old == origin)?;
         }
@@ -127,7 +130,8 @@ impl Policy {
             .chain(limits)
             .chain(standing)
             .chain(secrets)
-            .chain(certificates);
+            .chain(certificates)
+            .chain(self.hold.map(|hold| format!("hold on allow rules and standing grants: {hold}")));
         lines.map(|line| text::visible(&line).into_owned()).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod authority;
 mod change;
+mod hold;
 mod invitation;
 mod parts;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::authority::{Amount, Draw, Limit, Quorum, Standing, Used};
+pub use self::hold::Hold;
 pub use self::invitation::{Enrolment, Invitation};
 pub use self::parts::{Approver, Decision, Origin, Rule};
 use crate::address::{Reach, is_private};
@@ -36,6 +38,8 @@ pub struct Policy {
     pub standing: Vec<Standing>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub invitations: Vec<Invitation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
 }
 
 /// A decision, and what it rests on.
@@ -114,7 +118,7 @@ impl Policy {
                 && (rule.decision == Decision::Deny || rule.pattern.names_host() || !out_of_a_wildcards_reach)
         });
         let decision = match (rule, url) {
-            (Some(rule), _) => rule.decision,
+            (Some(rule), _) => self.held_back(rule.decision),
             (None, Some(url)) => self.default(unproven.unwrap_or(&capability), url, named, subresource),
             (None, None) => Decision::Approve,
         };
