@@ -72,8 +72,8 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(host, door):
         (b"{nope", None, -32700),
         (b'{"jsonrpc":"2.0","id":1,"method":"\xff"}', None, -32700),
         (b"[" * 100_000, None, -32700),
-        (b'[{"jsonrpc":"2.0","id":1,"method":"effect.list"}]', None, -32600),
-        (b'["2.0",1,"effect.list"]', None, -32600),
+        (b"[]", None, -32600),
+        (json.dumps([{}] * 1001).encode(), None, -32600),
         (b'{"id":"a","method":"effect.list"}', "a", -32600),
         (b'{"jsonrpc":"2.0","id":"b","method":"effect.list","deadline_ms":-1}', "b", -32600),
         (b'{"jsonrpc":"2.0","id":"c","method":"effect.lost"}', "c", -32601),
@@ -85,6 +85,23 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(host, door):
             error = client.answer(request)["error"]
             assert error["code"] == code and error["data"]["hint"], line
         assert client("effect.list") == {"effects": []}
+
+
+def test_a_batch_is_answered_as_one_array_with_nothing_for_its_notifications(allowing, shop):
+    run = {"jsonrpc": "2.0", "method": "effect.run", "params": {"effect": shop.by_http()}}
+    with rpc.stdio(allowing) as client:
+        client.write(json.dumps([run]).encode() + b"\n")
+        client.write(json.dumps([{**run, "id": "a"}, run, ["2.0", 1, "effect.list"]]).encode() + b"\n")
+        refused, ran = sorted(client.answer(rpc.BATCH), key=lambda answer: "result" in answer)
+    assert (refused["id"], refused["error"]["code"]) == (None, -32600)
+    assert (ran["id"], ran["result"]["outcome"], len(shop.writes)) == ("a", "confirmed", 1)
+
+
+def test_a_ledger_that_is_named_comes_before_a_socket_in_the_environment(host, shop):
+    host.rehearsed(shop.by_http())
+    host.env["SENDONCE_SOCKET"] = str(host.root / "another.sock")
+    assert host("show", "pay-1").error["code"] == "no_host"
+    assert host.ok("show", "pay-1", "--dir", host.dir)["state"] == "waiting_approval"
 
 
 def test_an_oversized_message_is_not_kept_in_memory(host):

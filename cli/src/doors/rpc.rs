@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::batch;
 use super::lines::{self, Lines};
 use super::route::Route;
 use super::wire::{CANCEL, Id, LEAVE, Named, Request, Response};
@@ -19,18 +20,22 @@ use super::wire::{CANCEL, Id, LEAVE, Named, Request, Response};
 struct Conversation {
     route: Route,
     open: Mutex<HashMap<Id, CancellationToken>>,
-    answers: mpsc::Sender<Vec<u8>>,
 }
 
 /// Returns once the input has ended, or the route is stopped, and all that was asked has its answer.
 pub async fn converse(route: Route, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
     let (answers, ready) = mpsc::channel(64);
-    let conversation = Arc::new(Conversation { route: route.clone(), open: Mutex::default(), answers });
+    let conversation = Arc::new(Conversation { route: route.clone(), open: Mutex::default() });
     let reading = async {
-        let (conversation, mut lines) = (conversation, Lines::new(input));
+        let (answers, mut lines) = (answers, Lines::new(input));
         while let Some(Some(line)) = route.stop.run_until_cancelled(lines.next()).await {
-            if let Some(answer) = conversation.take(line) {
-                let _ = conversation.answers.send(answer).await;
+            let (messages, answers) = match line.as_deref().ok().and_then(batch::split) {
+                None => (vec![line], answers.clone()),
+                Some(Ok(messages)) => (messages.into_iter().map(Ok).collect(), batch::gather(answers.clone())),
+                Some(Err(error)) => (vec![Err(error)], answers.clone()),
+            };
+            for answer in messages.into_iter().filter_map(|message| conversation.take(message, &answers)) {
+                let _ = answers.send(answer).await;
             }
         }
         route.leave();
@@ -46,7 +51,7 @@ pub async fn converse(route: Route, input: impl AsyncRead + Unpin, output: impl 
 
 impl Conversation {
     /// Starts on a message. Returns its answer if that is known at once.
-    fn take(self: &Arc<Self>, line: Result<Vec<u8>>) -> Option<Vec<u8>> {
+    fn take(self: &Arc<Self>, line: Result<Vec<u8>>, answers: &mpsc::Sender<Vec<u8>>) -> Option<Vec<u8>> {
         let line = match line {
             Ok(line) => line,
             Err(error) => return Some(Response::line(Id::Null, Err(error))),
@@ -66,9 +71,9 @@ impl Conversation {
         match self.admit(&request, line.len()) {
             Err(error) => Some(Response::line(request.id?, Err(error))),
             Ok((cancel, room)) => {
-                let this = self.clone();
+                let (this, answers) = (self.clone(), answers.clone());
                 tokio::spawn(async move {
-                    this.answer(request, cancel).await;
+                    this.answer(request, cancel, answers).await;
                     drop(room);
                 });
                 None
@@ -90,7 +95,7 @@ impl Conversation {
         Ok((cancel, room))
     }
 
-    async fn answer(&self, request: Request, cancel: CancellationToken) {
+    async fn answer(&self, request: Request, cancel: CancellationToken, answers: mpsc::Sender<Vec<u8>>) {
         let work = self.route.call(&request.method, request.params(), &cancel);
         let answer = match request.deadline_ms {
             None => work.await,
@@ -99,7 +104,7 @@ impl Conversation {
         };
         if let Some(id) = request.id {
             self.open.lock().remove(&id);
-            let _ = self.answers.send(Response::line(id, answer)).await;
+            let _ = answers.send(Response::line(id, answer)).await;
         }
     }
 
