@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("support")
 
 from support.desktop import Desktop  # noqa: E402
 from support.host import BINARY, Host  # noqa: E402
+from support.postgres import Postgres  # noqa: E402
 from support.shop import Shop  # noqa: E402
 
 
@@ -65,6 +66,12 @@ def host(blank, shop):
 def allowing(blank, shop):
     """A host that lets any POST to the shop out with no approver."""
     return blank.init(shop, rules=[f"allow http:POST:{shop.url}/*"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
 
 
 @pytest.fixture

@@ -192,3 +192,10 @@ def test_a_body_of_half_a_megabyte_is_within_the_limits(host, shop):
 
     assert host.carry_out(effect(http("POST", f"{shop.url}/payments", body=body))).ending == CONFIRMED
     assert [write.body for write in shop.writes] == [body.encode()]
+
+
+def test_a_multipart_field_is_answered_without_its_parts_headers(host, shop):
+    part = 'Content-Disposition: form-data; name="amount"'
+    body, kind = f"--x\r\n{part}\r\n\r\n7\r\n--x--\r\n", {"Content-Type": "multipart/form-data; boundary=x"}
+    waiting = host.rehearsed(effect(http("POST", f"{shop.url}/payments", headers=kind, body=body)))
+    assert waiting["request"]["fields"][-1] == {"place": "form", "name": "amount", "value": "7"}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sendonce_actuators::web::Web;
 use sendonce_core::Result;
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::doors::resident::Options;
 use crate::doors::uploads;
+use crate::metrics::Metrics;
 use crate::ops::Operation;
 use crate::ops::app::Apps;
 use crate::ops::desktop::Desktop;
@@ -29,12 +30,13 @@ pub struct Host {
     pub apps: Apps,
     /// Set by a long-running command.
     pub options: OnceLock<Options>,
+    pub metrics: OnceLock<Arc<Metrics>>,
 }
 
 impl Host {
     pub fn open(dir: &Path) -> Result<Arc<Self>> {
-        let (web, surfaces, machine, desktop, apps, options) = Default::default();
-        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, desktop, apps, options }.into())
+        let (web, surfaces, machine, desktop, apps, options, metrics) = Default::default();
+        Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, desktop, apps, options, metrics }.into())
     }
 
     /// How long to keep what belongs to a client that has gone.
@@ -102,8 +104,13 @@ impl Call {
 
     /// No answer, not even an error, is given before what it rests on is on disk.
     pub async fn perform<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        let began = Instant::now();
         let result = operation.perform(self).await;
-        self.host.ledger.durable().await?;
+        let done = Instant::now();
+        let result = self.host.ledger.durable().await.and(result);
+        if let Some(metrics) = self.host.metrics.get() {
+            metrics.observe(O::NAME, began.elapsed(), done.elapsed(), result.as_ref().err());
+        }
         result
     }
 }

@@ -5,22 +5,25 @@ mod doors;
 mod files;
 mod host;
 mod keys;
+mod metrics;
 mod ops;
 mod output;
 mod rows;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches};
 use sendonce_core::Error;
 use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use crate::commands::{Cli, Context};
 use crate::output::Output;
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match parse() {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
@@ -36,6 +39,14 @@ fn main() -> ExitCode {
     });
     runtime.shutdown_background();
     code.into()
+}
+
+/// A ledger named with `--dir` comes before a socket in the environment, whose ledger may not know what was sent.
+fn parse() -> Result<Cli, clap::Error> {
+    let given = Cli::command().try_get_matches()?;
+    let is_typed = |option| given.value_source(option) == Some(ValueSource::CommandLine);
+    let cli = Cli::from_arg_matches(&given)?;
+    Ok(Cli { socket: cli.socket.filter(|_| is_typed("socket") || !is_typed("dir")), ..cli })
 }
 
 fn usage(error: &clap::Error) -> ExitCode {
@@ -54,7 +65,11 @@ fn usage(error: &clap::Error) -> ExitCode {
 /// Only our own events are logged: a library's may hold a request, secrets and all.
 fn log_to_stderr() {
     let level = std::env::var("SENDONCE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
-    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
-    let format = format.with_level(level > LevelFilter::INFO).log_internal_errors(false);
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let format = match level {
+        LevelFilter::DEBUG | LevelFilter::TRACE => format.with_span_events(FmtSpan::CLOSE).boxed(),
+        _ => format.without_time().with_level(false).boxed(),
+    };
     tracing_subscriber::registry().with(format).with(Targets::new().with_target("sendonce", level)).init();
 }

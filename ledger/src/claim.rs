@@ -1,7 +1,8 @@
 //! The right to work on one effect, and the only source of a [`Dispatch`].
 //!
-//! A claim is a kernel lock, so it ends when its process does. Whoever gets a claim and finds a lease with no outcome
-//! therefore knows that the sender is dead. Sending once does not rest on the lock: it rests on the lease in the log.
+//! A claim is a lock of the kernel's, and of the database's if there is one, so it ends when its process dies or is
+//! fenced. Whoever gets a claim and finds a lease with no outcome therefore knows that the sender will never give one.
+//! Sending once does not rest on the lock: it rests on the lease in the log.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -21,8 +22,9 @@ use sendonce_core::rules::{self, Shared};
 use sendonce_core::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
+use crate::append::Draft;
 use crate::folder::{CLAIMS, open_private};
-use crate::ledger::{Draft, Ledger};
+use crate::ledger::Ledger;
 use crate::log::disk_error;
 
 /// Permission to perform one write. It exists only once its lease is on disk, and it cannot be cloned.
@@ -57,7 +59,15 @@ struct Held {
     ledger: Ledger,
     id: EffectId,
     subject: Subject,
+    key: i64,
     _lock: File,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.ledger.0.log.store.release(self.key);
+        self.ledger.0.claims.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Ledger {
@@ -78,21 +88,26 @@ impl Ledger {
 
     pub fn try_claim(&self, id: &EffectId) -> Result<Option<Claim>> {
         let lock = open_private(&self.dir().join(CLAIMS))?;
-        let byte =
+        let key =
             blake3::hash(id.as_str().as_bytes()).as_bytes()[..7].iter().fold(0, |at, byte| at << 8 | i64::from(*byte));
-        let range = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: byte, l_len: 1, l_pid: 0 };
+        let range = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: key, l_len: 1, l_pid: 0 };
         match fcntl(&lock, FcntlArg::F_OFD_SETLK(&range)) {
             Err(nix::Error::EAGAIN | nix::Error::EACCES) => return Ok(None),
             result => result.map_err(|why| disk_error(why.into()))?,
         };
+        if !self.0.log.store.claim(key)? {
+            return Ok(None);
+        }
+        self.0.claims.fetch_add(1, Ordering::Relaxed);
         let claim = Claim(Arc::new(Held {
             ledger: self.clone(),
             id: id.clone(),
             subject: Subject::Effect(id.clone()),
+            key,
             _lock: lock,
         }));
         if self.fold()?.sending.contains(id) {
-            let error = unknown(&match claim.effect()?.lease.map_or(0, |lease| lease.step) {
+            let error = unknown(&match claim.known()?.lease.map_or(0, |lease| lease.step) {
                 0 => "the host stopped after the lease, before an answer was recorded".into(),
                 step => format!("the host stopped at step {step}"),
             });
@@ -121,6 +136,11 @@ impl Claim {
         self.ledger().effect(self.id())
     }
 
+    /// The effect just after the claim was taken, or a record appended.
+    pub(crate) fn known(&self) -> Result<Effect> {
+        self.ledger().known_effect(self.id())
+    }
+
     /// Records the request that the effect would send, or that the policy will not have it.
     pub fn rehearsed(&self, rehearsal: &Rehearsal, screenshots: &[Vec<u8>]) -> Result<()> {
         let fingerprint = self.ledger().fingerprint(&rehearsal.request);
@@ -144,7 +164,7 @@ impl Claim {
 
     /// Starts a commit. It may take leases until [`Attempt::finish`].
     pub(crate) fn attempt(&self, standing: bool, cancel: CancellationToken) -> Result<Attempt> {
-        let rehearsal = self.ledger().content(self.id(), rules::may_grant(&self.effect()?)?.record)?;
+        let rehearsal = self.ledger().content(self.id(), rules::may_grant(&self.known()?)?.record)?;
         Ok(Attempt(Arc::new(Trying { claim: self.clone(), rehearsal, standing, cancel, over: AtomicBool::new(false) })))
     }
 
@@ -164,20 +184,33 @@ impl Claim {
         let (status, code) =
             (report.response.as_ref().map(|it| it.status), report.error.as_ref().map(|it| it.code.clone()));
         let event = Event::Finished { outcome, status, code };
-        tracing::debug!(effect = %self.id(), %outcome, "finished");
+        tracing::debug!(%outcome, "finished");
         match self.append(|_| Ok(Draft::new(event.clone(), &report).with(&screenshots))) {
             Err(error) if matches!(&*error.code, "already_denied" | "erased") => Ok(()),
+            // Another host has spoken for this one, and what it recorded stands.
+            Err(_) if self.known().is_ok_and(|effect| effect.lease.is_some() && effect.ending.is_some()) => Ok(()),
             other => other,
         }
     }
 
     /// Seals an effect that has an outcome, unless it is sealed.
     pub fn seal(&self) -> Result<()> {
-        if self.effect()?.sealed { Ok(()) } else { self.append(|_| Ok(Draft::bare(Event::Sealed))) }
+        if self.known()?.sealed { Ok(()) } else { self.append(|_| Ok(Draft::bare(Event::Sealed))) }
     }
 
-    pub(crate) fn append(&self, draft: impl FnMut(&Shared) -> Result<Draft>) -> Result<()> {
-        self.ledger().append(&self.0.subject, draft).map(drop)
+    pub(crate) fn append(&self, mut draft: impl FnMut(&Shared) -> Result<Draft>) -> Result<()> {
+        self.ledger().append(&self.0.subject, |shared| self.is_held().and_then(|()| draft(shared))).map(drop)
+    }
+
+    fn is_held(&self) -> Result<()> {
+        if self.ledger().0.log.store.holds(self.0.key) { Ok(()) } else { Err(fenced()) }
+    }
+
+    /// Waits for the disk. A host that was paused meanwhile must not act, since its send may have been given up on.
+    async fn may_act(&self) -> Result<()> {
+        self.ledger().durable().await?;
+        let is_sending = self.ledger().fold()?.sending.contains(self.id());
+        if is_sending { self.is_held() } else { Err(fenced()) }
     }
 }
 
@@ -222,7 +255,7 @@ impl Attempt {
     /// Records that a leased send of many steps is about to take this one, counting from 1.
     pub async fn reach(&self, step: u32) -> Result<()> {
         self.0.claim.append(|_| Ok(Draft::bare(Event::Reached { step })))?;
-        self.0.claim.ledger().durable().await
+        self.0.claim.may_act().await
     }
 
     /// No lease can be taken from here on, so `not_sent` stays true.
@@ -244,10 +277,15 @@ impl Attempt {
             }
             Ok(Draft::new(event(shared)?, request))
         })?;
-        self.0.claim.ledger().durable().await?;
-        tracing::debug!(effect = %self.0.claim.id(), "leased");
+        self.0.claim.may_act().await?;
+        tracing::debug!("leased");
         Ok(Dispatch(()))
     }
+}
+
+fn fenced() -> Error {
+    let message = "this host was silent for too long, and another has taken the effect over";
+    Error::new("fenced", message, "Run it again for its outcome.").retryable()
 }
 
 pub fn cancelled() -> Error {

@@ -1,5 +1,7 @@
 //! The lifecycle of an effect: prepare, rehearse, commit, seal.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use sendonce_core::capability::Pattern;
 use sendonce_core::effect::{Effect, Stage};
@@ -8,12 +10,14 @@ use sendonce_core::id::EffectId;
 use sendonce_core::policy::Decision;
 use sendonce_core::record::{Event, Subject};
 use sendonce_core::request::Difference;
+use sendonce_core::rules::Shared;
 use sendonce_core::spec::{Files, MAX_UPLOADS, Spec};
 use sendonce_core::{Error, Result, capture, rules, text};
 use tokio_util::sync::CancellationToken;
 
+use crate::append::Draft;
 use crate::claim::{Attempt, Claim, Ending};
-use crate::ledger::{Draft, Ledger};
+use crate::ledger::Ledger;
 
 /// Runs an effect's steps. It can write only with a `Dispatch`, and only a commit is given the means to get one.
 pub trait Actuator: Send + Sync {
@@ -55,6 +59,7 @@ pub struct Submission {
 
 impl Ledger {
     /// Takes an effect as far as it can go.
+    #[tracing::instrument(name = "effect", level = "debug", skip_all, fields(id = %submission.spec.id))]
     pub async fn run(
         &self,
         submission: &Submission,
@@ -66,12 +71,12 @@ impl Ledger {
             return Ok(());
         }
         // Rehearsing again would void the statement that an approver may be reading.
-        let effect = claim.effect()?;
+        let effect = claim.known()?;
         if effect.stage() != Stage::WaitingApproval && !effect.may_commit() {
             claim.rehearse(actuator, cancel).await?;
         }
         claim.commit(actuator, cancel).await?;
-        if claim.effect()?.is_closed() { claim.seal() } else { Ok(()) }
+        if claim.known()?.is_closed() { claim.seal() } else { Ok(()) }
     }
 
     /// An effect's content without its files.
@@ -81,7 +86,11 @@ impl Ledger {
 
     /// The content that an effect was last prepared with.
     pub fn prepared(&self, id: &EffectId) -> Result<(Spec, Files)> {
-        let payloads = self.payloads(&Subject::Effect(id.clone()), self.effect(id)?.prepared)?;
+        self.prepared_in(id, &self.effect(id)?)
+    }
+
+    fn prepared_in(&self, id: &EffectId, effect: &Effect) -> Result<(Spec, Files)> {
+        let payloads = self.payloads(&Subject::Effect(id.clone()), effect.prepared)?;
         let (spec, files) = payloads.split_first().ok_or_else(|| crate::ledger::unknown(id))?;
         let spec: Spec = spec.decode()?;
         let files =
@@ -93,8 +102,8 @@ impl Ledger {
 impl Claim {
     /// Records the effect, unless it is there. `false` if that ended its attempt, as a changed upload does.
     pub fn prepare(&self, Submission { spec, files, asked_by }: &Submission) -> Result<bool> {
-        let known = self.ledger().find(self.id())?;
-        let stored = known.as_ref().map(|_| self.ledger().prepared(self.id())).transpose()?;
+        let known = self.ledger().known().effect(&self.ledger().0.log, self.id())?;
+        let stored = known.as_ref().map(|effect| self.ledger().prepared_in(self.id(), effect)).transpose()?;
         let same = stored.filter(|(stored, _)| stored == spec).map(|(_, files)| files);
         if let Some((effect, stored)) = known.zip(same.as_ref()) {
             let changed =
@@ -120,8 +129,9 @@ impl Claim {
     }
 
     /// Does nothing for an effect that has a live grant or is past sending.
+    #[tracing::instrument(level = "debug", skip_all, fields(effect = %self.id()))]
     pub async fn rehearse(&self, actuator: &dyn Actuator, cancel: &CancellationToken) -> Result<()> {
-        let (effect, shared) = (self.effect()?, self.ledger().shared()?);
+        let (effect, shared) = (self.known()?, self.shared());
         if effect.is_closed() || effect.live_grants(self.ledger().now(), &shared.policy).next().is_some() {
             return Ok(());
         }
@@ -132,11 +142,12 @@ impl Claim {
     }
 
     /// Sends nothing for an effect that waits for approval or is past sending.
+    #[tracing::instrument(level = "debug", skip_all, fields(effect = %self.id()))]
     pub async fn commit(&self, actuator: &dyn Actuator, cancel: &CancellationToken) -> Result<()> {
         if let Some(attempt) = self.begin(cancel)? {
             attempt.finish(actuator.commit(&self.job(cancel)?, &attempt).await)?;
         }
-        let effect = self.effect()?;
+        let effect = self.known()?;
         if effect.is_in_doubt()
             && effect.erased.is_none()
             && let Some(reading) = actuator.check(&self.job(cancel)?).await
@@ -149,14 +160,14 @@ impl Claim {
     /// An attempt, if one could get its lease now. Where that is hopeless, the reason is recorded and no step runs.
     pub fn begin(&self, cancel: &CancellationToken) -> Result<Option<Attempt>> {
         self.follow_the_policy()?;
-        let effect = self.effect()?;
+        let effect = self.known()?;
         if effect.stage() == Stage::Prepared {
             rules::may_grant(&effect)?;
         }
         if !effect.may_commit() {
             return self.has_standing(&effect)?.then(|| self.attempt(true, cancel.clone())).transpose();
         }
-        match rules::may_lease(&*self.ledger().shared()?, &effect, self.ledger().now()) {
+        match rules::may_lease(&self.shared(), &effect, self.ledger().now()) {
             Ok(()) => self.attempt(false, cancel.clone()).map(Some),
             Err(error) => self.finish(error.into()).map(|()| None),
         }
@@ -164,7 +175,7 @@ impl Claim {
 
     /// Whether a standing grant has room for the effect. It covers one request, so it is not for an effect with more.
     fn has_standing(&self, effect: &Effect) -> Result<bool> {
-        let shared = self.ledger().shared()?;
+        let shared = self.shared();
         let waiting =
             effect.rehearsed.filter(|_| effect.stage() == Stage::WaitingApproval && !shared.policy.standing.is_empty());
         let Some(rehearsed) = waiting else { return Ok(false) };
@@ -177,7 +188,7 @@ impl Claim {
 
     /// Rules again on a request that was rehearsed under an older policy.
     fn follow_the_policy(&self) -> Result<()> {
-        let (effect, shared) = (self.effect()?, self.ledger().shared()?);
+        let (effect, shared) = (self.effect()?, self.shared());
         let Some(old) = effect.rehearsed.filter(|old| old.policy != shared.version && !effect.is_closed()) else {
             return Ok(());
         };
@@ -190,8 +201,12 @@ impl Claim {
         }
     }
 
+    fn shared(&self) -> Arc<Shared> {
+        self.ledger().known().shared.clone()
+    }
+
     fn job(&self, cancel: &CancellationToken) -> Result<Job> {
-        let (spec, files) = self.ledger().prepared(self.id())?;
+        let (spec, files) = self.ledger().prepared_in(self.id(), &self.known()?)?;
         Ok(Job { ledger: self.ledger().clone(), spec, files, cancel: cancel.clone() })
     }
 }

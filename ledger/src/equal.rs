@@ -25,7 +25,12 @@ impl Ledger {
             let standing = effect.stage().or(effect.outcome());
             Some(format!("An equal request left at {} as {other}, which is {standing}.", effect.lease?.at))
         };
-        self.equal(rehearsed.fingerprint)?.filter_map(|found| found.map(warning).transpose()).take(3).collect()
+        let equal = self.equal(rehearsed.fingerprint)?.filter_map(|found| found.map(warning).transpose()).take(3);
+        let hold = self.known().shared.policy.hold;
+        let forgotten = hold.map(|hold| {
+            format!("The ledger was restored, and {hold}. Check at the server that this did not happen then.")
+        });
+        forgotten.map(Ok).into_iter().chain(equal).collect()
     }
 
     /// The id for a write that came with none: that of an equal one that is waiting, in flight or unknown, or a new one.
@@ -70,7 +75,7 @@ impl Ledger {
         let found = move |position| {
             let rehearsed = self.0.log.frame(position)?.stored;
             let Subject::Effect(id) = rehearsed.record.subject else { return Ok(None) };
-            let effect = self.effect(&id)?;
+            let effect = self.known_effect(&id)?;
             Ok(effect.rehearsed.is_some_and(|it| it.record == rehearsed.id).then_some((id, effect)))
         };
         Ok(positions.into_iter().rev().map(found).filter_map(Result::transpose))

@@ -44,7 +44,7 @@ impl Ledger {
             for frame in self.0.log.between(0, end) {
                 doomed.extend(Some(frame?).filter(|frame| holders(&frame.stored.record).contains(&id)));
             }
-            self.0.log.zero(&doomed)?;
+            self.0.log.store.zero(&doomed)?;
         }
         marker.set_len(0).map_err(disk_error)
     }

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use sendonce_core::pack::{Scope, Writer};
 use sendonce_core::proof::Trust;
 use sendonce_core::record::{Event, Stored, Subject};
+use sendonce_core::rules::Shared;
 use sendonce_core::verify::Audit;
 use sendonce_core::{Error, Result, batch, rules};
 use serde::{Deserialize, Serialize};
@@ -48,7 +50,8 @@ impl Ledger {
         let unwritable =
             |why| Error::new("pack_unwritable", format!("the pack cannot be written: {why}"), "Check --out.");
         // The host signs only what is on disk, so that no later checkpoint can contradict this one.
-        let end = self.settled_end()?;
+        let (end, shared) = self.settled_end()?;
+        let key = self.keys(&shared)?.signing();
         let (wanted, has_gaps) = (self.wanted(&scope, end)?, matches!(scope, Scope::Subjects(_)));
         let mut writer = Writer::new(out, scope, self.now(), content).map_err(unwritable)?;
         let (mut frames, mut packed) = (self.0.log.between(0, end), Checked::default());
@@ -78,7 +81,7 @@ impl Ledger {
             }
             writer.record(frame.stored.id, frame.stored.bytes, payloads).map_err(unwritable)?;
         }
-        writer.finish(&*self.shared()?, &self.0.key).and_then(|mut out| out.flush()).map_err(unwritable)?;
+        writer.finish(&shared, &key).and_then(|mut out| out.flush()).map_err(unwritable)?;
         Ok(packed)
     }
 
@@ -105,7 +108,7 @@ impl Ledger {
 
     /// Checks every checksum and every rule, as an auditor would, and that the index leads to every effect.
     pub fn fsck(&self, mut progress: impl FnMut(f64)) -> Result<Checked> {
-        let end = self.settled_end()?;
+        let (end, _) = self.settled_end()?;
         let first = self.0.log.frame(0)?;
         let (mut audit, mut checked) = (Audit::new(&first.stored)?, Checked { records: 1, effects: 0 });
         let mut frames = self.0.log.between(first.end(), end);
@@ -122,10 +125,9 @@ impl Ledger {
         Ok(checked)
     }
 
-    fn settled_end(&self) -> Result<u64> {
+    fn settled_end(&self) -> Result<(u64, Arc<Shared>)> {
         self.recover()?;
-        let end = self.fold()?.end();
-        self.sync()?;
-        Ok(end)
+        let settled = self.fold().map(|fold| (fold.end(), fold.shared.clone()))?;
+        self.sync().map(|()| settled)
     }
 }

@@ -6,20 +6,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sendonce_core::effect::Effect;
 use sendonce_core::id::{EffectId, RecordId};
-use sendonce_core::record::{Event, Subject};
+use sendonce_core::record::{Event, Payload, Subject};
 use sendonce_core::rules::{self, Shared, State};
 use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::index::{Index, Key, Mark, seal, unseal};
+use crate::index::{Index, Key, Mark};
 use crate::log::{Frame, Log, damaged, disk_error};
+use crate::sealed::{seal, unseal};
 
 /// Reading this much of the log costs about what opening sled does.
 const TAIL: u64 = 512 << 10;
 /// Bounds memory while a whole log is read again.
 const MOST_KEYS: usize = 500_000;
 const MOST_CHAINS: usize = 20_000;
+/// The content of this many records is kept after writing it, if it is this small. An effect reads its own several times.
+const MOST_KEPT: usize = 1024;
+const LARGEST_KEPT: usize = 16 << 10;
 
 /// A subject's state, and where its records are.
 #[derive(Clone, Debug)]
@@ -44,6 +49,7 @@ pub struct Fold {
     tail: HashMap<Key, Vec<u64>>,
     /// A cache, kept current as records arrive.
     chains: HashMap<Subject, Arc<Chain>>,
+    kept: HashMap<RecordId, Vec<Payload>>,
     pub index: Index,
     snapshot: PathBuf,
 }
@@ -58,8 +64,18 @@ impl Fold {
         let base = saved.as_ref().map_or(0, |saved| saved.mark.end);
         let Snapshot { mark, shared, sending } =
             saved.unwrap_or(Snapshot { mark: Mark::after(&first), shared, sending: BTreeSet::new() });
-        let (tail, chains) = Default::default();
-        Ok(Self { shared: shared.into(), sending, mark, base, tail, chains, index: Index::new(dir), snapshot: path })
+        let (tail, chains, kept) = Default::default();
+        Ok(Self {
+            shared: shared.into(),
+            sending,
+            mark,
+            base,
+            tail,
+            chains,
+            kept,
+            index: Index::new(dir),
+            snapshot: path,
+        })
     }
 
     pub fn end(&self) -> u64 {
@@ -87,6 +103,7 @@ impl Fold {
             }
             (Subject::Effect(id), Event::Leased { .. }) => drop(self.sending.insert(id.clone())),
             (Subject::Effect(id), Event::Finished { .. }) => drop(self.sending.remove(id)),
+            (_, Event::Erased { .. }) => self.kept.clear(),
             _ => {}
         }
         if let Some(shared) = self.shared.after_draw(record) {
@@ -102,12 +119,22 @@ impl Fold {
     }
 
     /// For a record that this process has just written, whose subject it will want again.
-    pub fn take_in_own(&mut self, frame: &Frame) -> Result<()> {
+    pub fn take_in_own(&mut self, frame: &Frame, payloads: Vec<Payload>) -> Result<()> {
         self.take_in(frame)?;
+        if self.kept.len() >= MOST_KEPT {
+            self.kept.clear();
+        }
+        if (1..=LARGEST_KEPT).contains(&frame.content_length) {
+            self.kept.insert(frame.stored.id, payloads);
+        }
         if frame.stored.record.prev.is_none() {
             self.remember(frame.stored.record.subject.clone(), Chain::extended(None, frame)?.into());
         }
         Ok(())
+    }
+
+    pub fn kept(&self, record: RecordId) -> Option<Vec<Payload>> {
+        self.kept.get(&record).cloned()
     }
 
     pub fn positions(&self, log: &Log, key: Key) -> Result<Vec<u64>> {
@@ -128,6 +155,10 @@ impl Fold {
         Ok(chain.map(Arc::new).inspect(|chain| self.remember(subject.clone(), chain.clone())))
     }
 
+    pub fn effect(&mut self, log: &Log, id: &EffectId) -> Result<Option<Effect>> {
+        Ok(self.chain(log, &Subject::Effect(id.clone()))?.and_then(|chain| chain.state.effect().cloned()))
+    }
+
     fn remember(&mut self, subject: Subject, chain: Arc<Chain>) {
         if self.chains.len() >= MOST_CHAINS {
             self.chains.clear();
@@ -142,7 +173,7 @@ impl Fold {
     /// Moves the tail into the index.
     pub fn compact(&mut self, log: &Log) -> Result<()> {
         // What a snapshot covers is not read again at the start, so a power cut must not be able to tear it.
-        log.sync(self.end())?;
+        log.store.sync(self.end())?;
         self.index.advance(log, self.end())?;
         self.base = self.end();
         self.tail.clear();
@@ -155,7 +186,11 @@ impl Fold {
 }
 
 impl Chain {
-    fn extended(chain: Option<Self>, frame: &Frame) -> Result<Self> {
+    pub fn position(&self, record: RecordId) -> Option<u64> {
+        self.records.iter().rfind(|(id, _)| *id == record).map(|(_, position)| *position)
+    }
+
+    pub fn extended(chain: Option<Self>, frame: &Frame) -> Result<Self> {
         let (before, mut records) = chain.map_or((None, Vec::new()), |chain| (Some(chain.state), chain.records));
         if frame.stored.record.prev != before.as_ref().map(State::head) {
             return Err(damaged(format!(

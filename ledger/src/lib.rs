@@ -3,7 +3,9 @@
 //! [`Ledger::run`] is the lifecycle. It takes a [`Claim`] on the effect, and an [`Actuator`] gets a [`Dispatch`] from the
 //! claim's [`Attempt`] only once the lease is on disk.
 
+mod append;
 mod approve;
+mod backup;
 mod claim;
 mod engine;
 mod equal;
@@ -12,16 +14,23 @@ mod export;
 mod fold;
 mod folder;
 mod index;
+mod keys;
 mod ledger;
+mod list;
 mod log;
+mod sealed;
+mod store;
 mod topic;
 mod view;
 
+pub use backup::{Backup, Restored};
 pub use claim::{Attempt, Claim, Dispatch, Ending, cancelled, unknown};
 pub use engine::{Actuator, Job, Reading, Rehearsed, Submission};
 pub use export::Checked;
 pub use folder::{is_ledger, random};
 pub use ledger::{Clock, Ledger, Machine};
-pub use log::Disk;
+pub use list::Listing;
+pub use store::file::Disk;
+pub use store::postgres::Address;
 pub use topic::Note;
-pub use view::{Answer, EffectView, Listing, Settlement};
+pub use view::{Answer, EffectView, Settlement};

@@ -2,10 +2,12 @@
 
 use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::record::{Event, Payload, Subject};
+use sendonce_core::rules::Shared;
 use sendonce_core::{Error, Result};
 use serde::Serialize;
 
-use crate::ledger::{Draft, Ledger};
+use crate::append::Draft;
+use crate::ledger::Ledger;
 
 /// One of a topic's records.
 pub struct Note {
@@ -48,7 +50,21 @@ impl Ledger {
         content: &impl Serialize,
         attachments: &[&[u8]],
     ) -> Result<RecordId> {
-        let draft = |_: &_| {
+        self.note_if(topic, head, kind, content, attachments, |_| Ok(()))
+    }
+
+    /// The same, if `check` passes under the very policy that the note will follow in the log.
+    pub fn note_if(
+        &self,
+        topic: &str,
+        head: Option<RecordId>,
+        kind: &str,
+        content: &impl Serialize,
+        attachments: &[&[u8]],
+        check: impl Fn(&Shared) -> Result<()>,
+    ) -> Result<RecordId> {
+        let draft = |shared: &Shared| {
+            check(shared)?;
             Ok(Draft::new(Event::Noted { kind: kind.into(), about: Vec::new() }, content).with(attachments).after(head))
         };
         Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
@@ -62,8 +78,10 @@ impl Ledger {
 
     pub fn read_note(&self, topic: &str, id: RecordId) -> Result<Note> {
         let absent = || Error::new("unknown_topic", format!("nothing is recorded under {topic}"), "Check the name.");
-        let frame = self.frame_in(&*self.chain(&Subject::Topic(topic.into()))?.ok_or_else(absent)?, id)?;
-        let Event::Noted { kind, .. } = &frame.stored.record.event else { return Err(absent()) };
-        Ok(Note { id, at: frame.stored.record.at, kind: kind.clone(), payloads: self.payloads_of(&frame)? })
+        let subject = Subject::Topic(topic.into());
+        self.chain(&subject)?.ok_or_else(absent)?;
+        let (frame, payloads) = self.read(&subject, id)?;
+        let Event::Noted { kind, .. } = frame.stored.record.event else { return Err(absent()) };
+        Ok(Note { id, at: frame.stored.record.at, kind, payloads })
     }
 }

@@ -9,9 +9,9 @@ use sendonce_core::evidence::{Fate, Passage, Rehearsal, Report, Response};
 use sendonce_core::id::{EffectId, RecordId, Time};
 use sendonce_core::outcome::Outcome;
 use sendonce_core::record::{Payload, Subject};
-use sendonce_core::request::Request;
+use sendonce_core::request::{Field, Request};
 use sendonce_core::{Error, Result, statement, text};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::ledger::Ledger;
@@ -33,6 +33,8 @@ pub struct EffectView {
     pub asked_by: String,
     pub updated: Time,
     /// The rehearsed request.
+    #[serde(serialize_with = "without_part_headers")]
+    #[schemars(with = "Option<Request>")]
     pub request: Option<Request>,
     pub approved_by: Vec<String>,
     /// Set where it is more than one.
@@ -85,6 +87,19 @@ impl From<Response> for Answer {
     }
 }
 
+/// A multipart field's `spelling` is its part's headers, which are kept for comparing and only repeat its name.
+fn without_part_headers<S: Serializer>(request: &Option<Request>, serializer: S) -> Result<S::Ok, S::Error> {
+    let has_them = |field: &Field| {
+        field.spelling.as_ref().is_some_and(|it| it.ends_with('\n') && it.contains("content-disposition: "))
+    };
+    let Some(request) = request.as_ref().filter(|it| it.fields.iter().any(has_them)) else {
+        return request.serialize(serializer);
+    };
+    let mut request = request.clone();
+    request.fields.iter_mut().filter(|field| has_them(field)).for_each(|field| field.spelling = None);
+    serializer.serialize_some(&request)
+}
+
 /// The text if it is JSON. There a line break can only be white space, and a message must stay on one line.
 fn one_line(text: &str) -> Option<Box<RawValue>> {
     let json = serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).ok()?;
@@ -93,32 +108,17 @@ fn one_line(text: &str) -> Option<Box<RawValue>> {
     RawValue::from_string(json.get().replace(['\n', '\r'], " ")).ok()
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Listing {
-    /// Oldest first, and of their content only the purpose and any error.
-    pub effects: Vec<EffectView>,
-    /// Pass it as `before` for the earlier ones.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub earlier: Option<EffectId>,
+/// Of a prepared effect, the one part that every view has.
+#[derive(Deserialize)]
+pub(crate) struct Purpose {
+    #[serde(default)]
+    pub purpose: String,
 }
 
-impl Ledger {
-    pub fn show(&self, id: &EffectId) -> Result<EffectView> {
-        if self.effect(id)?.stage() == Stage::Sending {
-            self.try_claim(id)?;
-        }
-        let effect = self.effect(id)?;
-        let mut view = self.summary(id, &effect)?;
-        if effect.erased.is_none() {
-            view.warnings = self.warnings(id)?;
-            self.add_content(&mut view, &effect)?;
-        }
-        Ok(view)
-    }
-
-    fn summary(&self, id: &EffectId, effect: &Effect) -> Result<EffectView> {
-        let erased = effect.erased.is_some();
-        Ok(EffectView {
+impl EffectView {
+    /// What the records say without their content.
+    pub(crate) fn bare(id: &EffectId, effect: &Effect) -> Self {
+        Self {
             id: id.clone(),
             state: effect.stage(),
             outcome: effect.outcome(),
@@ -126,7 +126,7 @@ impl Ledger {
             response: None,
             result: None,
             error: None,
-            purpose: if erased { String::new() } else { self.spec(id)?.purpose },
+            purpose: String::new(),
             asked_by: effect.asked_by.clone(),
             updated: effect.updated,
             request: None,
@@ -140,8 +140,24 @@ impl Ledger {
             settled: None,
             finding: effect.finding.clone(),
             finding_reason: None,
-            erased,
-        })
+            erased: effect.erased.is_some(),
+        }
+    }
+}
+
+impl Ledger {
+    pub fn show(&self, id: &EffectId) -> Result<EffectView> {
+        let mut effect = self.effect(id)?;
+        if effect.stage() == Stage::Sending && self.try_claim(id)?.is_some() {
+            effect = self.known_effect(id)?;
+        }
+        let mut view = EffectView::bare(id, &effect);
+        if effect.erased.is_none() {
+            view.purpose = self.content::<Purpose>(id, effect.prepared)?.purpose;
+            view.warnings = if effect.is_closed() { Vec::new() } else { self.warnings(id)? };
+            self.add_content(&mut view, &effect)?;
+        }
+        Ok(view)
     }
 
     fn add_content(&self, view: &mut EffectView, effect: &Effect) -> Result<()> {
@@ -204,39 +220,5 @@ impl Ledger {
             );
         }
         Ok(pictures)
-    }
-
-    /// The newest `limit` effects that were first prepared before `before`. It reads the log backwards, only that far.
-    pub fn list(&self, state: Option<Stage>, before: Option<&EffectId>, limit: usize) -> Result<Listing> {
-        self.recover()?;
-        let mut end = match before {
-            Some(id) => {
-                self.chain(&Subject::Effect(id.clone()))?.ok_or_else(|| crate::ledger::unknown(id))?.records[0].1
-            }
-            None => self.fold()?.end(),
-        };
-        let mut listing = Listing { effects: Vec::new(), earlier: None };
-        while end > 0 {
-            let frame = self.0.log.frame_before(end)?;
-            end = frame.position;
-            let (Subject::Effect(id), None) = (&frame.stored.record.subject, frame.stored.record.prev) else {
-                continue;
-            };
-            let effect = self.effect(id)?;
-            if state.is_some_and(|state| state != effect.stage()) {
-                continue;
-            }
-            if listing.effects.len() == limit {
-                listing.earlier = listing.effects.last().map(|last| last.id.clone());
-                break;
-            }
-            let mut summary = self.summary(id, &effect)?;
-            if effect.erased.is_none() && effect.outcome().is_some_and(|outcome| outcome != Outcome::Confirmed) {
-                summary.error = self.show(id)?.error;
-            }
-            listing.effects.push(summary);
-        }
-        listing.effects.reverse();
-        Ok(listing)
     }
 }

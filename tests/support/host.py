@@ -159,6 +159,12 @@ class Host:
         self.ok("init", *options)
         return self
 
+    def join(self, other: "Host") -> Self:
+        """Becomes another host of a ledger in PostgreSQL."""
+        shutil.copytree(other.dir, self.dir, ignore=shutil.ignore_patterns("*.sock"))
+        self.key = other.key
+        return self
+
     def change_policy(self, verb: str, *options: object) -> Result:
         return self.ok("policy", verb, *options, "--key", self.key, "--yes")
 

@@ -10,7 +10,7 @@ PATIENCE = 90
 """Seconds after which anything counts as a hang."""
 
 
-def eventually(probe: Callable[[], T], what: str) -> T:
+def eventually(probe: Callable[[], T], what: str, every: float = 0.01) -> T:
     """Returns the first true value of `probe`."""
     give_up = time.monotonic() + PATIENCE
     while True:
@@ -18,4 +18,4 @@ def eventually(probe: Callable[[], T], what: str) -> T:
             return found
         if time.monotonic() > give_up:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.01)
+        time.sleep(every)

@@ -18,6 +18,7 @@ mod policy;
 mod profile;
 mod report;
 mod serve;
+mod storage;
 mod world;
 
 use std::path::PathBuf;
@@ -55,6 +56,8 @@ pub enum Command {
     #[command(flatten)]
     Evidence(evidence::Command),
     #[command(flatten)]
+    Storage(storage::Command),
+    #[command(flatten)]
     Serve(serve::Command),
     #[command(flatten)]
     Gate(gate::Command),
@@ -91,6 +94,7 @@ impl Command {
             Self::Effect(command) => command.run(context).await,
             Self::Approve(command) => command.run(context).await,
             Self::Evidence(command) => command.run(context).await,
+            Self::Storage(command) => command.run(context).await,
             Self::Serve(command) => command.run(context).await,
             Self::Gate(command) => command.run(context).await,
             Self::Memory(command) => command.run(context).await,

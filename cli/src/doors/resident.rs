@@ -4,10 +4,13 @@
 //! and when it ends, however it ends, the kernel gives the lock to another.
 
 use std::fs::{File, OpenOptions};
+use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use nix::unistd::Gid;
 use sendonce_core::{Error, Result};
 use tokio::task::JoinSet;
@@ -16,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::socket::Listener;
 use super::uploads;
 use crate::host::Call;
+use crate::metrics::Metrics;
 
 const LOCK: &str = "host.lock";
 const POLL: Duration = Duration::from_millis(50);
@@ -30,10 +34,18 @@ pub struct Options {
     /// How long to keep the pages of a client that has gone, so that it can come back to them.
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
     pub grace: Duration,
+    /// Answer Prometheus at this address, such as 127.0.0.1:9464.
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<SocketAddr>,
 }
 
 pub fn socket_of(dir: &Path) -> PathBuf {
     dir.join("host.sock")
+}
+
+/// Whether a long-running command is working on the folder.
+pub fn is_held(dir: &Path) -> bool {
+    File::open(dir.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_err())
 }
 
 pub struct Resident {
@@ -47,7 +59,7 @@ impl Resident {
     pub async fn start(call: Call, mut options: Options) -> Result<Self> {
         let ledger = &call.host.ledger;
         options.uploads = options.uploads.map(|folder| uploads::folder(&folder, ledger.dir())).transpose()?;
-        call.host.options.get_or_init(|| options);
+        let metrics = call.host.options.get_or_init(|| options).metrics;
         ledger.stay_resident();
         ledger.recover()?;
         let path = ledger.dir().join(LOCK);
@@ -55,6 +67,11 @@ impl Resident {
             Error::new("cannot_listen", format!("{}: {why}", path.display()), "Check the folder's permissions.")
         })?;
         let mut this = Self { closing: call.cancel.child_token(), call: call.clone(), listeners: JoinSet::new() };
+        if let Some(address) = metrics {
+            let metrics = Arc::new(Metrics::new(ledger)?);
+            let scrapes = call.host.metrics.get_or_init(|| metrics).clone().serve(ledger.clone(), address).await?;
+            this.listeners.spawn(this.closing.clone().run_until_cancelled_owned(scrapes).map(drop));
+        }
         if lock.try_lock().is_ok() {
             let listener = Listener::bind(&socket_of(ledger.dir()), None).await?;
             this.listeners.spawn(listener.serve(call, this.closing.clone(), Some(lock)));

@@ -15,6 +15,7 @@ use sendonce_ledger::{Actuator, EffectView, Listing, Submission};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::params::with_an_effect;
 use super::{Attachment, entries, operation};
 use crate::host::Call;
 
@@ -22,23 +23,14 @@ entries!(Run, Prepare, Rehearse, Commit, Seal, Show, Screenshot, List);
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Run {
-    /// The effect, or the text of an effect file.
-    #[schemars(with = "Spec")]
-    pub effect: Box<RawValue>,
-    /// Values for `${name}`.
-    #[serde(default)]
-    #[schemars(with = "Option<Parameters>")]
-    pub params: Option<Box<RawValue>>,
-    /// The base64 of each file that an `upload` step names.
-    #[serde(default)]
-    pub files: BTreeMap<String, String>,
-    /// How long to wait for an approver.
-    #[serde(default)]
-    pub wait_ms: u64,
+with_an_effect! {
+    /// Rehearses an effect and, once it is approved or allowed, sends its write once. Always safe to repeat.
+    pub struct Run {
+        ..effect,
+        /// How long to wait for an approver.
+        #[serde(default)]
+        pub wait_ms: u64,
+    }
 }
 
 operation!(Run, "effect.run", Agents, async |this, call| -> EffectView {
@@ -104,7 +96,7 @@ pub async fn await_approver(call: &Call, id: &EffectId, most: Duration) -> Resul
         return Ok(false);
     }
     ledger.durable().await?;
-    tracing::info!("Waiting for an approver: sendonce approve {} --key PRIVATE_KEY", text::shell(id.as_str()));
+    tracing::info!("Waiting for an approver: {}", id.approval_command());
     let version = ledger.shared()?.version;
     let change = async {
         while is_waiting()? && ledger.shared()?.version == version {

@@ -9,6 +9,7 @@ pub mod evidence;
 pub mod machine;
 mod notes;
 mod params;
+pub mod storage;
 pub mod surface;
 pub mod table;
 pub mod world;

@@ -8,7 +8,7 @@ use schemars::{Schema, schema_for};
 use sendonce_core::{Error, Result, text};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Audience, Operation, app, approval, desktop, effect, evidence, machine, surface, world};
+use super::{Audience, Operation, app, approval, desktop, effect, evidence, machine, storage, surface, world};
 use crate::host::Call;
 
 pub static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
@@ -21,6 +21,7 @@ pub static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         app::entries,
         approval::entries,
         evidence::entries,
+        storage::entries,
     ]
     .iter()
     .flat_map(|entries| entries())

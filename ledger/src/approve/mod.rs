@@ -14,8 +14,9 @@ use sendonce_core::signature::{Namespace, Proof, Signed};
 use sendonce_core::statement::{self, Act, Member, Terms};
 use sendonce_core::{Error, Result};
 
+use crate::append::Draft;
 use crate::folder::random;
-use crate::ledger::{Draft, Ledger};
+use crate::ledger::Ledger;
 
 impl Ledger {
     /// The text whose signature lets these effects' rehearsed requests leave within `lasting`.

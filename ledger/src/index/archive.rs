@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use super::entries::{self, ENTRY, Entry};
 use super::{Doubt, Key, Mark};
+use crate::sealed::{seal, unseal};
 
 const BUCKETS: usize = 1 << 16;
 const CHECK: usize = 8;
@@ -42,7 +43,7 @@ impl Archive {
             let file = File::open(path)?;
             let end = file.metadata()?.len().checked_sub(1).ok_or(Doubt)?;
             let start = end.checked_sub(read(&file, end, end + 1)?[0].into()).ok_or(Doubt)?;
-            archive.mark = super::unseal(&read(&file, start, end)?).ok_or(Doubt)?;
+            archive.mark = unseal(&read(&file, start, end)?).ok_or(Doubt)?;
             archive.offsets = start.checked_sub((BUCKETS as u64 + 1) * OFFSET).ok_or(Doubt)?;
             archive.file = Some(file);
         }
@@ -71,7 +72,7 @@ impl Archive {
             offsets.push(offsets[number] + (CHECK + bucket.len()) as u64);
         }
         offsets.iter().try_for_each(|offset| out.write_all(&offset.to_be_bytes()))?;
-        let sealed = super::seal(&mark);
+        let sealed = seal(&mark);
         out.write_all(&[&sealed[..], &[sealed.len() as u8]].concat())?;
         out.flush()?;
         Ok(std::fs::rename(&draft, &self.path)?)

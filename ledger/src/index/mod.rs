@@ -15,8 +15,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sendonce_core::id::{Fingerprint, RecordId};
 use sendonce_core::record::{Event, Record, Subject};
-use sendonce_core::{Error, Result, cbor};
-use serde::de::DeserializeOwned;
+use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use self::archive::Archive;
@@ -80,19 +79,9 @@ impl Mark {
     }
 
     pub fn is_in(self, log: &Log) -> bool {
-        self.end == 0 || log.frame_before(self.end).is_ok_and(|frame| Self::after(&frame) == self)
+        self.end == 0
+            || log.before(self.end, 2048).next().and_then(Result::ok).is_some_and(|frame| Self::after(&frame) == self)
     }
-}
-
-/// With a checksum in front.
-pub fn seal(value: &impl Serialize) -> Vec<u8> {
-    let bytes = cbor::encode(value);
-    [blake3::hash(&bytes).as_bytes(), &bytes[..]].concat()
-}
-
-pub fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
-    let (check, bytes) = sealed.split_first_chunk()?;
-    (blake3::hash(bytes) == *check).then(|| cbor::decode(bytes).ok())?
 }
 
 pub struct Index {

@@ -10,6 +10,7 @@ use serde_bytes::ByteBuf;
 
 use super::entries::{self, Entry};
 use super::{Doubt, Key, Mark};
+use crate::sealed::{seal, unseal};
 
 const BUCKETS: usize = 4096;
 const CHECK: usize = 8;
@@ -39,7 +40,7 @@ impl Recent {
     pub fn open(folder: &Path, since: Mark) -> Result<Self, Doubt> {
         let db = open_sled(folder)?;
         let root = match db.get(ROOT)? {
-            Some(sealed) => super::unseal(&sealed).filter(|root: &Root| root.since == since).ok_or(Doubt)?,
+            Some(sealed) => unseal(&sealed).filter(|root: &Root| root.since == since).ok_or(Doubt)?,
             None => Root { since, mark: since, entries: 0, checks: vec![0; BUCKETS * CHECK].into() },
         };
         Ok(Self { db, root })
@@ -75,7 +76,7 @@ impl Recent {
             batch.insert(&name(number), bucket);
         }
         self.root = Root { since: self.root.since, mark, entries: self.root.entries + more.len(), checks };
-        batch.insert(ROOT, super::seal(&self.root));
+        batch.insert(ROOT, seal(&self.root));
         self.db.apply_batch(batch)?;
         self.db.flush()?;
         Ok(())

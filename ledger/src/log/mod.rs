@@ -1,147 +1,89 @@
-//! The truth: an append-only file of checksummed frames, shared by any number of processes.
-//!
-//! Readers take no lock. A second file notes how much of the log is known to be on disk. A bad frame before that point is
-//! damage; one after it is a write that never finished, which nobody was told of, and the next writer cuts it off.
+//! The truth: checksummed frames, one after the other, in a [`Store`].
 
-mod disk;
 mod frame;
-mod sync;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use sendonce_core::record::{Payload, Stored};
 use sendonce_core::{Error, Result};
 
-pub use self::disk::Disk;
-pub use self::frame::Frame;
 use self::frame::{Found, Reader};
+pub use self::frame::{Frame, HEADER};
+use crate::store::{Extent, Store};
 
 pub struct Log {
-    file: Box<dyn Disk>,
-    note: Box<dyn Disk>,
-    /// The file's lock is the process's, so threads need one of their own.
-    writer: Mutex<()>,
-    /// The kernel reports a failure to only one of two syncs that overlap, so they take turns.
-    syncer: Mutex<()>,
-    synced: AtomicU64,
-    failed: AtomicBool,
+    pub store: Box<dyn Store>,
 }
 
 /// The log's frames from some position on.
 pub struct Frames<'a> {
     reader: Reader<'a>,
     position: u64,
-    /// Frames that start before this must be whole.
-    sure: u64,
+    extent: Extent,
+}
+
+/// The log's frames before some position, latest first.
+pub struct Earlier<'a> {
+    reader: Reader<'a>,
     end: u64,
 }
 
 impl Log {
-    pub fn new(file: Box<dyn Disk>, note: Box<dyn Disk>) -> Self {
-        let (writer, syncer, synced, failed) = Default::default();
-        Self { file, note, writer, syncer, synced, failed }
-    }
-
     /// Everything from `position` on that is whole by now.
     pub fn read_from(&self, position: u64) -> Result<Frames<'_>> {
-        let lengths = || Ok((self.noted()?, self.file.length().map_err(disk_error)?));
-        let (noted, end) = match lengths()? {
-            // Another process may be in the middle of writing it.
-            (None, _) => self.exclusively(lengths)?,
-            found => found,
-        };
-        // With no note to say otherwise, every byte may have been acknowledged.
-        let sure = noted.unwrap_or(end);
-        if end < sure.max(position) {
-            return Err(damaged(format!("the log has {end} bytes, but {} were written", sure.max(position))));
+        let extent = self.store.extent()?;
+        if extent.end < position {
+            return Err(cut_short(extent.end, position));
         }
-        self.synced.fetch_max(noted.unwrap_or(0), Ordering::AcqRel);
-        Ok(Frames { sure, ..self.between(position, end) })
+        Ok(Frames::new(&*self.store, position, extent))
     }
 
     /// Frames that are known to be there.
     pub fn between(&self, position: u64, end: u64) -> Frames<'_> {
-        let ahead = end.saturating_sub(position).min(256 << 10) as usize;
-        Frames { reader: Reader::new(&*self.file, ahead), position, sure: end, end }
+        Frames::new(&*self.store, position, Extent { sure: end, end })
+    }
+
+    /// `block` is how much to read at a time.
+    pub fn before(&self, end: u64, block: usize) -> Earlier<'_> {
+        Earlier { reader: Reader::backwards(&*self.store, block), end }
     }
 
     pub fn frame(&self, position: u64) -> Result<Frame> {
-        whole(Reader::new(&*self.file, 1024).frame(position).map_err(disk_error)?, position)
+        whole(Reader::new(&*self.store, 2048).frame(position)?, position)
     }
 
-    pub fn frame_before(&self, end: u64) -> Result<Frame> {
-        let length = Reader::new(&*self.file, 0).length_before(end).map_err(disk_error)?;
-        let position = length.and_then(|length| end.checked_sub(length as u64)).ok_or_else(|| broken_at(end))?;
-        Some(self.frame(position)?).filter(|frame| frame.end() == end).ok_or_else(|| broken_at(end))
-    }
-
-    pub fn payloads(&self, frame: &Frame) -> Result<Option<Vec<Payload>>> {
-        Reader::new(&*self.file, 0).payloads(frame).map_err(disk_error)
+    /// The payloads are `None` if they are not the ones that the record names.
+    pub fn frame_with_payloads(&self, position: u64) -> Result<(Frame, Option<Vec<Payload>>)> {
+        let mut reader = Reader::new(&*self.store, 2048);
+        let frame = whole(reader.frame(position)?, position)?;
+        reader.payloads(&frame).map(|payloads| (frame, payloads))
     }
 
     /// Writes, without waiting for the disk. `None` if the log did not end at `head`: read on, and try again.
     pub fn append(&self, head: u64, stored: Stored, payloads: &[Payload]) -> Result<Option<Frame>> {
-        self.check_health()?;
         let too_large = || Error::new("too_large", "the record would be over 256 MiB", "Use smaller files.");
         let (frame, bytes) = frame::encode(head, stored, payloads).ok_or_else(too_large)?;
-        let mut was_cut = false;
-        let written = self.exclusively(|| {
-            let end = self.file.length().map_err(disk_error)?;
-            if end == head {
-                self.file.write(&bytes, head).inspect_err(|_| drop(self.file.truncate(head))).map_err(disk_error)?;
-                return Ok(Some(frame));
-            }
-            let sure = self.noted()?.unwrap_or(end);
-            was_cut = end > head && (Frames { sure, ..self.between(head, end) }).next().transpose()?.is_none();
-            if was_cut {
-                self.file.truncate(head).map_err(disk_error)?;
-            }
-            Ok(None)
-        })?;
-        // Or a power cut could bring back whole frames from behind the torn one, to follow the new one.
-        if was_cut {
-            self.flush()?;
-        }
-        Ok(written)
-    }
-
-    /// Destroys the content of frames that are on disk.
-    pub fn zero(&self, frames: &[Frame]) -> Result<()> {
-        self.check_health()?;
-        // Past a stale note, a zeroed frame would pass for a write that never finished.
-        self.note.sync().map_err(disk_error)?;
-        let zero = |frame: &Frame| self.file.write(&vec![0; frame.content_length], frame.content_position());
-        self.exclusively(|| frames.iter().try_for_each(zero).map_err(disk_error))?;
-        self.flush()
-    }
-
-    fn exclusively<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _writer = self.writer.lock();
-        self.file.hold().map_err(disk_error)?;
-        let result = work();
-        self.file.release();
-        result
-    }
-
-    fn check_health(&self) -> Result<()> {
-        if self.failed.load(Ordering::Acquire) {
-            let hint = "Check the disk, then start sendonce again.";
-            return Err(Error::new("disk_failed", "a sync failed, so this process writes no more", hint));
-        }
-        Ok(())
+        Ok(self.store.append(head, &bytes)?.then_some(frame))
     }
 }
 
-impl Frames<'_> {
+impl<'a> Frames<'a> {
+    pub fn new(store: &'a dyn Store, position: u64, extent: Extent) -> Self {
+        let block = extent.sure.saturating_sub(position).min(256 << 10) as usize;
+        Self { reader: Reader::new(store, block), position, extent }
+    }
+
     pub fn payloads(&mut self, frame: &Frame) -> Result<Option<Vec<Payload>>> {
-        self.reader.payloads(frame).map_err(disk_error)
+        self.reader.payloads(frame)
+    }
+
+    pub fn raw(&mut self, frame: &Frame) -> Result<&[u8]> {
+        self.reader.raw(frame)?.ok_or_else(|| broken_at(frame.position))
     }
 
     fn read(&mut self) -> Result<Option<Frame>> {
-        let unsure = self.position >= self.sure;
-        let frame = match self.reader.frame(self.position).map_err(disk_error)? {
+        let unsure = self.position >= self.extent.sure;
+        let frame = match self.reader.frame(self.position)? {
             None if unsure => return Ok(None),
             Some(Ok(frame)) if unsure && self.payloads(&frame)?.is_none() => return Ok(None),
             found => whole(found, self.position)?,
@@ -154,8 +96,31 @@ impl Iterator for Frames<'_> {
     type Item = Result<Frame>;
 
     fn next(&mut self) -> Option<Result<Frame>> {
-        let found = (self.position < self.end).then(|| self.read().transpose()).flatten();
-        self.position = if let Some(Ok(frame)) = &found { frame.end() } else { self.end };
+        let found = (self.position < self.extent.end).then(|| self.read().transpose()).flatten();
+        self.position = if let Some(Ok(frame)) = &found { frame.end() } else { self.extent.end };
+        found
+    }
+}
+
+impl Earlier<'_> {
+    pub fn payloads(&mut self, frame: &Frame) -> Result<Option<Vec<Payload>>> {
+        self.reader.payloads(frame)
+    }
+
+    fn read(&mut self) -> Result<Frame> {
+        let (end, length) = (self.end, self.reader.length_before(self.end)?);
+        let position = length.and_then(|length| end.checked_sub(length as u64)).ok_or_else(|| broken_at(end))?;
+        let frame = whole(self.reader.frame(position)?, position)?;
+        if frame.end() == end { Ok(frame) } else { Err(broken_at(end)) }
+    }
+}
+
+impl Iterator for Earlier<'_> {
+    type Item = Result<Frame>;
+
+    fn next(&mut self) -> Option<Result<Frame>> {
+        let found = (self.end > 0).then(|| self.read());
+        self.end = if let Some(Ok(frame)) = &found { frame.position } else { 0 };
         found
     }
 }
@@ -168,9 +133,13 @@ fn broken_at(position: u64) -> Error {
     damaged(format!("the record at byte {position} of the log fails its checksum"))
 }
 
+pub fn cut_short(length: u64, written: u64) -> Error {
+    damaged(format!("the log has {length} bytes, but {written} were written"))
+}
+
 pub fn damaged(message: impl Into<String>) -> Error {
-    let hint = "Nothing that depends on it will be sent. Keep the folder, and put back a whole copy of the damaged file. \
-                With no copy, check at the servers what was sent, then start a new ledger.";
+    let hint = "Nothing that depends on it will be sent. Keep the folder, and `sendonce restore` a backup into another. \
+                With no backup, check at the servers what was sent, then start a new ledger.";
     Error::new("ledger_damaged", message, hint)
 }
 

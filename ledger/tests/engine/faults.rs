@@ -106,6 +106,8 @@ async fn a_flipped_bit_is_reported_or_harmless_and_never_causes_a_second_send() 
 async fn a_log_cut_short_anywhere_is_damage_and_not_a_fresh_start() {
     let world = World::new(0);
     world.live(&[Run(0)]).await;
+    let used = world.start(0).unwrap().ledger.size().unwrap().0;
+    world.computer.lock().files[LOG].cached.truncate(used as usize);
     while world.computer.lock().files[LOG].cached.pop().is_some() {
         assert_eq!(world.start(0).err().map(|error| error.code).as_deref(), Some("ledger_damaged"));
     }

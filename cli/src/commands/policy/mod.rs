@@ -4,10 +4,11 @@ mod parts;
 
 use std::path::PathBuf;
 
-use sendonce_core::policy::Policy;
+use sendonce_core::id::Time;
+use sendonce_core::policy::{Hold, Policy};
 use sendonce_core::signature::{Namespace, Proof};
 use sendonce_core::{Result, statement};
-use sendonce_ledger::Ledger;
+use sendonce_ledger::{Address, Ledger};
 
 use self::parts::Parts;
 use super::Context;
@@ -18,7 +19,13 @@ use crate::output::Present;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Makes a ledger.
-    Init(Parts),
+    Init {
+        #[command(flatten)]
+        parts: Parts,
+        /// Keep the records in PostgreSQL, where several hosts can share them.
+        #[arg(long, value_name = "postgres://…", env = "SENDONCE_STORE", hide_env_values = true)]
+        store: Option<String>,
+    },
     /// Reads or changes the policy.
     #[command(subcommand)]
     Policy(Action),
@@ -31,7 +38,13 @@ pub enum Action {
     /// Adds to the policy. A rule goes last, or just before the first rule that would hide it.
     Add(Change),
     /// Takes from the policy. A NAME alone stands for all of that approver's keys or that secret's origins.
-    Remove(Change),
+    Remove {
+        #[command(flatten)]
+        change: Change,
+        /// Lift the hold that `restore` put on allow rules and standing grants.
+        #[arg(long)]
+        hold: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -58,8 +71,12 @@ pub struct Signing {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<u8> {
         let view = match self {
-            Self::Init(parts) => {
-                Ledger::create(&context.dir, Policy::default().with(&parts.read(false)?)?)?;
+            Self::Init { parts, store } => {
+                let policy = Policy::default().with(&parts.read(false)?)?;
+                match store.map(|url| Address::new(&url, &policy.certificates)).transpose()? {
+                    Some(store) => Ledger::create_in(&context.dir, policy, &store)?,
+                    None => Ledger::create(&context.dir, policy)?,
+                };
                 let view = context.call(ShowPolicy {}).await?;
                 let made = format!("Made a ledger in {}.", context.dir.display());
                 return Ok(context
@@ -70,8 +87,9 @@ impl Command {
             Self::Policy(Action::Add(Change { parts, signing })) => {
                 signing.change(context, |old| old.with(&parts.read(false)?)).await?
             }
-            Self::Policy(Action::Remove(Change { parts, signing })) => {
-                signing.change(context, |old| old.without(&parts.read(true)?)).await?
+            Self::Policy(Action::Remove { change: Change { parts, signing }, hold }) => {
+                let less = Policy { hold: hold.then_some(Hold { from: Time(0), to: Time(0) }), ..parts.read(true)? };
+                signing.change(context, |old| old.without(&less)).await?
             }
         };
         Ok(view.map_or(0, |view| context.output.print(&view)))
@@ -104,6 +122,7 @@ impl Signing {
         }
         let mut proofs = self.signature.iter().map(|path| proof(path)).collect::<Result<Vec<_>>>()?;
         if needed && (self.key.is_given() || proofs.is_empty()) {
+            self.key.check(context)?;
             proofs.push(self.key.sign(Namespace::Policy, text)?);
         }
         Ok(Some(proofs))

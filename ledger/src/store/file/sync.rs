@@ -4,20 +4,11 @@ use std::sync::atomic::Ordering;
 
 use sendonce_core::Result;
 
-use super::{Log, disk_error};
+use super::LogFile;
+use crate::log::disk_error;
 
-impl Log {
-    pub fn is_synced(&self, end: u64) -> bool {
-        self.synced.load(Ordering::Acquire) >= end
-    }
-
-    /// Returns once everything before `end`, whoever wrote it, is on disk.
-    pub fn sync(&self, end: u64) -> Result<()> {
-        self.check_health()?;
-        if self.is_synced(end) {
-            return Ok(());
-        }
-        self.flush()?;
+impl LogFile {
+    pub(super) fn note_synced(&self, end: u64) -> Result<()> {
         self.exclusively(|| {
             let noted = self.noted()?;
             if noted < Some(end) {
@@ -28,6 +19,12 @@ impl Log {
         })?;
         self.synced.fetch_max(end, Ordering::AcqRel);
         Ok(())
+    }
+
+    /// It is written again first, since after a failed sync the kernel takes it for written.
+    pub(super) fn sync_note(&self) -> Result<()> {
+        let length = self.noted()?.unwrap_or(0).max(self.synced.load(Ordering::Acquire));
+        self.note.write(&note(length), 0).and_then(|()| self.note.sync()).map_err(disk_error)
     }
 
     pub(super) fn flush(&self) -> Result<()> {
