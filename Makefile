@@ -45,7 +45,7 @@ test: system tools build cross verifier
 	GITEA=$(GITEA) $(VENV)/bin/pytest tests $(PYTEST)
 
 system:
-	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node npm curl venv systemd-analyze
+	@$(NEED) cargo cc chromium ssh-keygen git faketime strace node npm curl venv systemd-analyze postgres
 	@$(NEED) Xvfb Xephyr at-spi mousepad featherpad zenity openbox xdotool xinput sqlite3
 
 tools: $(VENV)/ready $(GITEA) target/servers/ready

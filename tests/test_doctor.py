@@ -49,3 +49,13 @@ def test_an_app_whose_python_lacks_the_sdk_gets_the_command_to_install_it(host):
     host.env.update(SENDONCE_PYTHON=str(host.root / "bare/bin/python"), SENDONCE_CHROMIUM="absent")
 
     assert fixes(host)["app notes"] == f"{host.root}/bare/bin/python -m pip install berthos-sdk"
+
+
+def test_a_restored_ledger_is_told_how_to_lift_its_hold(host):
+    host.ok("backup", "--out", "old.backup")
+    host.env.update(SENDONCE_DIR=str(host.root / "restored"), SENDONCE_CHROMIUM="absent")
+    host.ok("restore", "old.backup")
+
+    (hold,) = [check for check in host("doctor")["checks"] if check["name"] == "hold"]
+
+    assert hold["ok"] and "policy remove --hold --key" in hold["fix"]

@@ -24,6 +24,10 @@ pub fn examine(host: &Host, diagnosis: &mut Diagnosis) -> Result<()> {
         keys => Ok(count(keys, "key")),
     };
     diagnosis.require("approvers", approvers);
+    if policy.hold.is_some() {
+        let fix = format!("Once no agent will repeat an id from after the backup: {}", change("remove --hold"));
+        diagnosis.advise("hold", Err(fault("since a restore, every write needs an approver", fix)));
+    }
     for standing in policy.standing.iter().filter(|standing| standing.until <= host.ledger.now()) {
         let remove = change(&format!("remove --standing {}", text::shell(&standing.name)));
         let ended = fault(format!("it ended at {}", standing.until), remove);
