@@ -77,7 +77,8 @@ export type Quorum = { "needs": number; "pattern": string };
 export type Limit = { "approver": string; "pattern": string };
 export type Standing = { "name": string; "pattern": string; "until": string; "count"?: number | null; "sum"?: Array<any> | null; "per"?: number | null };
 export type Invitation = { "name": string; "key": string; "until": string };
-export type PolicyView = { "ledger": string; "version": number; "origins": Array<string>; "rules": Array<string>; "approvers": Array<Approver>; "secrets": Record<string, Array<string>>; "certificates": Array<string>; "quorums"?: Array<Quorum>; "limits"?: Array<Limit>; "standing"?: Array<Standing>; "invitations"?: Array<Invitation> };
+export type Hold = { "from": string; "to": string };
+export type PolicyView = { "ledger": string; "version": number; "origins": Array<string>; "rules": Array<string>; "approvers": Array<Approver>; "secrets": Record<string, Array<string>>; "certificates": Array<string>; "quorums"?: Array<Quorum>; "limits"?: Array<Limit>; "standing"?: Array<Standing>; "invitations"?: Array<Invitation>; "hold"?: Hold | null };
 
 export interface Operations {
   effect: {

@@ -481,6 +481,11 @@ Invitation = TypedDict('Invitation', {
     'until': 'str',
 })
 
+Hold = TypedDict('Hold', {
+    'from': 'str',
+    'to': 'str',
+})
+
 PolicyView = TypedDict('PolicyView', {
     'ledger': 'str',
     'version': 'int',
@@ -493,6 +498,7 @@ PolicyView = TypedDict('PolicyView', {
     'limits': 'NotRequired[list[Limit]]',
     'standing': 'NotRequired[list[Standing]]',
     'invitations': 'NotRequired[list[Invitation]]',
+    'hold': 'NotRequired[Hold | None]',
 })
 
 class _Effect(Protocol):
