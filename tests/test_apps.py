@@ -55,6 +55,7 @@ def test_rules_name_an_app_or_one_export_and_the_first_wins(blank):
     assert [call(host, "notes", "add", text="x")["result"]["number"] for _ in range(2)] == [1, 2]
     assert call(host, "notes", "get", number=1)["result"] == {"text": "x"}
     assert call(host, "notes", "get", number=9).ending == CONTRADICTED
+    assert "valid integer" in call(host, "notes", "get", number="one").advice
     assert call(host, "probe", "run", code="").ending == REJECTED
     assert sorted(host.audited().values()) == ["confirmed", "confirmed", "rejected"]
     host.change_policy("add", "--rule=approve app:invoke:notes/add", "--rule=read app:invoke:notes")

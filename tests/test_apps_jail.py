@@ -99,6 +99,9 @@ def test_an_apps_write_is_held_at_the_gate_and_sent_once(host, shop, partner):
     host.change_policy("add", f"--origin={partner.url}")
     add(host, "probe", "capabilities: [network:host:127.0.0.1]\nsecrets: [TOKEN]\n")
     with rpc.stdio(host) as client:
+        assert probe(client, f"{FETCH}result = os.environ['BERTH_EGRESS_PROXY_URL'] == os.environ['http_proxy']")[
+            "result"
+        ]
         assert "host_undeclared" in probe(client, f"{FETCH}result = fetch('{partner.url}/')")["result"]
         code = f"result = fetch('{shop.url}/payments', b'amount=5', X_Key=os.environ['TOKEN'])"
         paying = client.start("app.call", {"app": "probe", "export": "run", "input": {"code": code}})

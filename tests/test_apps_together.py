@@ -1,6 +1,6 @@
 """The bus, calls between apps, and governors."""
 
-from support import rpc
+from support import rpc, sdk
 from support.resident import ALLOW, add, ask, notes, probe
 from support.waiting import eventually
 
@@ -51,6 +51,24 @@ def test_a_governor_that_refuses_fails_or_hangs_denies(blank):
             assert cause in denied["error"]["message"]
         assert ask(client, "notes", "add", text="fine")["outcome"] == "confirmed"
     assert notes(host) == ["fine"]
+
+
+def test_python_calls_javascript_under_a_governor_which_an_exempt_app_skips(blank):
+    host = blank.init(rules=[ALLOW])
+    add(host, "probe", "capabilities: [app:invoke:counter]\ngovernance: {exempt: true}\n")
+    add(host, "counter")
+    add(host, "guard")
+    code = """
+import json, socket
+peer = socket.socket(socket.AF_UNIX)
+peer.connect(f'/run/berth/counter/peers/{manifest.name}/rpc.sock')
+peer.sendall(b'{"id": 1, "export": "heard", "caller": "notes"}\\n')
+result = json.loads(peer.makefile().readline())['result']['caller']
+"""
+    with sdk.start(host) as client:
+        assert client.app.call(app="probe", export="run", input={"code": code})["result"] == "probe"
+        asked = client.app.call(app="guard", export="asked")["result"]
+    assert [(it["app"], it["caller"]) for it in asked] == [("counter", "probe")]
 
 
 def test_an_undeclared_sibling_is_refused_and_so_is_another_apps_socket(blank):

@@ -16,14 +16,14 @@ let received = "";
 bus.on("data", (bytes) => (received += bytes));
 
 const handlers = {
-  heard: () => ({ events: (received.match(/\{.*?\}/g) ?? []).map((json) => JSON.parse(json)) }),
+  heard: (_, caller) => ({ caller, events: (received.match(/\{.*?\}/g) ?? []).map((json) => JSON.parse(json)) }),
   read: ({ path }) => readFileSync(path, "utf8"),
 };
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { id, export: name, input } = JSON.parse(line);
+  const { id, export: name, input, caller } = JSON.parse(line);
   try {
-    process.stdout.write(`${JSON.stringify({ id, result: handlers[name](input) })}\n`);
+    process.stdout.write(`${JSON.stringify({ id, result: handlers[name](input, caller) })}\n`);
   } catch (error) {
     process.stdout.write(`${JSON.stringify({ id, error: error.message })}\n`);
   }

@@ -11,7 +11,7 @@ def run(given):
 
 
 def setup(app):
-    app.on_agent_ready(lambda context: scope.update(bus=context.context_bus))
+    app.on_agent_ready(lambda context: scope.update(bus=context.context_bus, manifest=context.manifest))
     app.export("run", run)
 
 
