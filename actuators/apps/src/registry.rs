@@ -124,8 +124,7 @@ impl Fleet {
         {
             self.ledger.note(&topic, "code", &code, &[])?;
         }
-        check(&*self.ledger.shared()?)?;
-        self.ledger.note_after(TOPIC, before.head, if adds { "added" } else { "removed" }, &entry, &[])?;
+        self.ledger.note_if(TOPIC, before.head, if adds { "added" } else { "removed" }, &entry, &[], check)?;
         self.sweep_installs().map(|()| app)
     }
 }
