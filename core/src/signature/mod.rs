@@ -9,7 +9,7 @@ use ed25519_dalek::Verifier;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use ssh_key::public::KeyData;
-use ssh_key::{PublicKey, Signature, SshSig};
+use ssh_key::{Algorithm, PublicKey, Signature, SshSig};
 
 pub use self::assertion::Assertion;
 pub use self::passkey::{Bytes, Passkey};
@@ -107,7 +107,10 @@ impl Signed {
     }
 
     fn ssh_holds(&self, signature: &SshSig, namespace: Namespace) -> bool {
-        key_text(signature.public_key()) == self.key
+        // As PROTOCOL.sshsig and `ssh-keygen -Y verify` have it: the namespace is named too, and RSA is never with SHA-1.
+        signature.namespace() == namespace.as_str()
+            && signature.algorithm() != (Algorithm::Rsa { hash: None })
+            && key_text(signature.public_key()) == self.key
             && SshSig::signed_data_for_prehash(namespace.as_str(), signature.hash_alg(), &self.hash)
                 .is_ok_and(|data| holds(signature.public_key(), &data, signature.signature()))
     }
