@@ -26,6 +26,10 @@ impl Document {
         // JSON is YAML but for tabs and surrogate pairs.
         match serde_json::from_str(source) {
             Ok(json) => Self::from_raw(json, 0),
+            Err(_) if is_json_but_for_its_numbers(source) => {
+                let hint = "Put a number or null there, or quotes around it if it is text.";
+                Err(Error::new("bad_document", "JSON has no NaN or Infinity", hint))
+            }
             Err(_) => Yaml::read(source),
         }
     }
@@ -150,6 +154,12 @@ impl Document {
 pub fn is_json_number(text: &str) -> bool {
     text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
         && serde_json::from_str::<&RawValue>(text).is_ok_and(|json| json.get() == text)
+}
+
+/// Python writes these into JSON, and YAML would read them as text.
+fn is_json_but_for_its_numbers(source: &str) -> bool {
+    source.trim_start().starts_with('{')
+        && serde_json::from_str::<&RawValue>(&source.replace("NaN", "0").replace("Infinity", "0")).is_ok()
 }
 
 fn syntax(why: impl std::fmt::Display) -> Error {

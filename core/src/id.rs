@@ -97,11 +97,15 @@ impl TryFrom<String> for EffectId {
     type Error = Error;
 
     fn try_from(id: String) -> Result<Self> {
-        if id.is_empty() || id.len() > 200 || id.trim() != id || id.chars().any(text::is_invisible) {
-            let hint = "An id is 1 to 200 bytes of visible text with no space at either end, such as invoice-1042.";
-            return Err(Error::new("bad_id", format!("{} cannot be an id", text::quote(&text::clip(&id))), hint));
-        }
-        Ok(Self(id))
+        let why = match id.len() {
+            0 => "it is empty",
+            201.. => "it is over 200 bytes",
+            _ if id.trim() != id => "it has a space at one end",
+            _ if id.contains(text::is_invisible) => "it has an invisible character",
+            _ => return Ok(Self(id)),
+        };
+        let hint = "An id is 1 to 200 bytes of visible text with no space at either end, such as invoice-1042.";
+        Err(Error::new("bad_id", format!("{} cannot be an id: {why}", text::quote(&text::clip(&id))), hint))
     }
 }
 

@@ -11,8 +11,6 @@ pub use resolve::{Candidate, canonical_role, check_target, exactly_one, matching
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::text::clip_to as clip;
-
 /// How many characters of a name or value one line of text shows.
 const SHOWN: usize = 400;
 

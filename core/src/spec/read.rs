@@ -22,6 +22,9 @@ pub fn read<T: DeserializeOwned>(document: &Document, parameters: &Parameters) -
     serde_path_to_error::deserialize(value).map_err(|why| {
         // Serde lists every key that it knows, and this one is the host's alone.
         let message = why.inner().to_string().replace(", `held_by`", "");
+        // One of our own errors comes through serde as text, with its code at the end.
+        let coded = message.strip_suffix(')').and_then(|text| text.rsplit_once(" (bad_"));
+        let message = coded.map_or(&*message, |(cause, _)| cause);
         let error = Error::new("bad_effect", message, "docs/effects.md lists every key and step.");
         if why.path().iter().len() == 0 { error } else { error.at(why.path()) }
     })

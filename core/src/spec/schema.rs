@@ -16,6 +16,12 @@ pub fn schema() -> Schema {
             *kind = json!(["array", "string"]);
         }
     }
+    let steps = schema.pointer_mut("/$defs/Step/anyOf").and_then(Value::as_array_mut);
+    if let Some(Value::Object(desktop)) = steps.and_then(|steps| steps.last_mut()) {
+        // A desktop step's keys are open, so it must not be what a mistyped step for a page passes as.
+        let kinds = ["action", "sensor", "verify", "return"].map(|key| json!({ "required": [key] }));
+        desktop.extend([("anyOf".into(), json!(kinds)), ("not".into(), json!({ "required": ["target"] }))]);
+    }
     schema.insert("title".into(), "A sendonce effect".into());
     schema
 }

@@ -40,6 +40,7 @@ fn an_ambiguous_or_boundless_document_is_refused() {
     let expanding = (1..12).fold(format!("k0: &k0 {}\n", "a".repeat(1000)), |text, n| text + &tenfold(n));
     let deep = ["[".repeat(20_000) + &"]".repeat(20_000), "- ".repeat(20_000)];
     let short = ["", "a: 1\na: 2", r#"{"a":1,"\u0061":2}"#, "a: 1\n---\na: 2", "&a [*a]", "{[a]: 1}", &expanding];
+    let short = [&short[..], &[r#"{"a": NaN}"#, r#"{"a": [-Infinity]}"#]].concat();
     for source in short.into_iter().chain(deep.iter().map(String::as_str)) {
         assert_eq!(code(Document::parse(source)), "bad_document", "{source:.40}");
     }
@@ -90,4 +91,10 @@ fn a_hint_keeps_an_id_from_passing_for_an_option() {
     let hint = |id: &str| id.parse::<sendonce_core::id::EffectId>().unwrap().approval_command();
     assert_eq!(hint("a b"), "sendonce approve 'a b' --key PRIVATE_KEY");
     assert_eq!(hint("-7"), "sendonce approve --key PRIVATE_KEY -- -7");
+}
+
+#[test]
+fn a_bad_id_is_told_its_cause_under_one_code() {
+    let error = read(&EFFECT.replace("id: pay", "id: 'pay '"), "a").unwrap_err();
+    assert_eq!(error.to_string(), r#"id: "pay " cannot be an id: it has a space at one end (bad_effect)"#);
 }
