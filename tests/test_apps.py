@@ -117,6 +117,7 @@ def test_a_governor_goes_only_with_a_signature_and_a_signature_serves_once(host)
     host.ok("app", "remove", "guard", *signed(host))
     replayed = host("app", "add", copy(host, "guard"), "--signature", signature)
     assert replayed.error["code"] == "signature_invalid" and host.ok("app", "list")["apps"] == []
+    assert "governor's removal" in str(host.ok("verify", host.pack(), "--trust", host.trust())["proved"])
 
 
 def test_each_fault_of_a_manifest_is_named_with_its_line(host):

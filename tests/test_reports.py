@@ -121,3 +121,27 @@ def test_ssh_keygen_verifies_a_grant_taken_from_a_pack(host, shop):
     assert verifies(text, signature)
     assert not verifies(text.replace(b"120.00", b"920.00"), signature)
     assert not verifies(text, sign(text.decode(), host.key, "sendonce-deny"))
+
+
+def test_a_new_trust_file_stops_a_copy_that_goes_on_with_the_retired_key(allowing, new_host, shop):
+    allowing.ok("run", shop.by_http(id="before"))
+    shutil.copytree(allowing.dir, (copy := new_host("copy")).dir)
+    allowing.ok("rotate-key")
+    trust = allowing.trust()
+    copy.ok("verify", copy.pack(), "--trust", trust)
+
+    copy.ok("run", shop.by_http("2.00", id="after"))
+
+    assert [it["code"] for it in copy("verify", copy.pack(), "--trust", trust)["findings"]] == ["key_retired"]
+
+
+def test_the_report_of_a_restored_ledger_says_from_when_and_what_may_have_been_sent(host, new_host, shop):
+    host.rehearsed(shop.by_http())
+    host.ok("backup", "--out", backup := host.root / "ledger.backup")
+    (again := new_host("again")).ok("restore", backup)
+
+    [restored] = again.ok("verify", again.pack(), "--trust", again.trust())["restored"]
+    markup = report(again, "report.html")[1].read_text()
+
+    assert f"from a backup of {restored['backup']}" in markup.partition("</header>")[0]
+    assert "may have been sent since a backup" in markup and "never sent" not in markup

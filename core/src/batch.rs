@@ -1,27 +1,31 @@
 //! One signature for many effects. Its text is kept once, in a note about them all, and each one's grant names that note.
 
-use std::collections::HashMap;
+use sha2::{Digest, Sha256, Sha512};
 
-use crate::Result;
 use crate::evidence::Rehearsal;
 use crate::id::{EffectId, RecordId, Time};
 use crate::record::Payload;
 use crate::rules::{Shared, require};
-use crate::signature::Signed;
+use crate::signature::{Proof, Signed};
 use crate::statement::{self, Member, Terms};
+use crate::{Result, cbor};
 
 /// The kind of the note. Its content is the members, and its attachment is the signed text.
 pub const KIND: &str = "batch";
 pub const MOST_MEMBERS: usize = 10_000;
 
-/// A batch whose text is known to be the statement of its members.
+/// A batch whose text is known to be the statement of its members. An audit keeps them all, so it is only digests.
 pub struct Batch {
-    text: Vec<u8>,
-    /// Hashing a long text once for each member would take quadratic time.
-    covered: std::sync::OnceLock<Signed>,
+    sha256: [u8; 32],
+    sha512: [u8; 64],
     policy: u32,
     pub expires: Time,
-    members: HashMap<RecordId, Member>,
+    /// Sorted.
+    members: Vec<[u8; 32]>,
+}
+
+fn digest(id: &EffectId, record: RecordId, rehearsal: &Rehearsal) -> [u8; 32] {
+    blake3::hash(&cbor::encode(&(id, record, rehearsal))).into()
 }
 
 impl Batch {
@@ -29,14 +33,10 @@ impl Batch {
         let signed = statement::as_signed(text)?;
         let terms = Terms::of(&signed)?;
         statement::compare(&signed, &statement::batch(shared, &members, terms))?;
-        let members = members.into_iter().map(|member| (member.record, member)).collect();
-        Ok(Self {
-            text: text.into(),
-            covered: Default::default(),
-            policy: shared.version,
-            expires: terms.expires,
-            members,
-        })
+        let mut members: Vec<_> = members.iter().map(|it| digest(&it.id, it.record, &it.rehearsal)).collect();
+        members.sort_unstable();
+        let (sha256, sha512) = (Sha256::digest(text).into(), Sha512::digest(text).into());
+        Ok(Self { sha256, sha512, policy: shared.version, expires: terms.expires, members })
     }
 
     pub fn from_note(shared: &Shared, payloads: &[Payload]) -> Result<Self> {
@@ -53,11 +53,11 @@ impl Batch {
         terms: (u32, Time),
         signed: &Signed,
     ) -> Result<()> {
-        if self.covered.get() != Some(signed) {
-            require(signed.covers(&self.text), "signature_invalid", "the signature is for another text")?;
-            let _ = self.covered.set(signed.clone());
-        }
-        let listed = self.members.get(&record).is_some_and(|member| member.id == *id && member.rehearsal == *rehearsal);
+        // The rules have checked that an SSH signature's hash has the length of the algorithm that it names.
+        let covers =
+            signed.hash == self.sha256 || (signed.hash == self.sha512 && matches!(signed.proof, Proof::Ssh(_)));
+        require(covers, "signature_invalid", "the signature is for another text")?;
+        let listed = self.members.binary_search(&digest(id, record, rehearsal)).is_ok();
         require(listed && terms == (self.policy, self.expires), "grant_misplaced", "the grant is for another request")
     }
 }

@@ -1,5 +1,6 @@
 //! Capabilities (`namespace:action:scope`) and the patterns that match them.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
@@ -13,7 +14,10 @@ use crate::{Error, Result, text};
 const ON_THE_WEB: [&str; 3] = ["http", "ws", "graphql"];
 
 pub fn glob(pattern: &str, text: &str) -> bool {
-    pattern == "*" || pattern == text || wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
+    let is_wild = || pattern.bytes().any(|byte| byte == b'*' || byte == 0);
+    pattern == "*"
+        || pattern == text
+        || (is_wild() && wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(text))
 }
 
 /// An absolute web URL that means the same to us and to any server.
@@ -31,7 +35,8 @@ pub fn parse_url(source: &str) -> Result<Url> {
         let twice = percent_decode_str(&once).decode_utf8_lossy();
         segment != ".." && twice.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
     };
-    if source.split(['?', '#']).next().unwrap_or_default().split('/').any(hides_traversal) {
+    let may_hide_one = source.contains('%') || source.contains("..");
+    if may_hide_one && source.split(['?', '#']).next().unwrap_or_default().split('/').any(hides_traversal) {
         return Err(refuse("has an encoded `..` in its path", "Write the path that you mean."));
     }
     Ok(url)
@@ -218,7 +223,9 @@ impl UrlPattern {
             && !host.contains([' ', '@'])
             && !port.is_empty()
             && port.chars().all(|c| c == '*' || c.is_ascii_digit());
-        let path = path.map(|path| normal_path(&format!("/{path}"))).or(authority.ends_with('*').then(|| "*".into()));
+        let path = path
+            .map(|path| normal_path(&format!("/{path}")).into_owned())
+            .or(authority.ends_with('*').then(|| "*".into()));
         valid.then(|| Self {
             scheme,
             host: host.trim_end_matches('.').into(),
@@ -286,12 +293,15 @@ fn web_scheme(scheme: &str) -> &str {
 }
 
 /// One spelling for each path: escapes undone, but for the slash, and no empty segments.
-fn normal_path(path: &str) -> String {
+fn normal_path(path: &str) -> Cow<'_, str> {
+    if path.starts_with('/') && !path.contains('%') && !path.contains("//") {
+        return path.into();
+    }
     let segment = |segment| percent_decode_str(segment).decode_utf8_lossy().replace('%', "%25").replace('/', "%2F");
     let mut normal: String =
         path.split('/').filter(|part| !part.is_empty()).map(|part| format!("/{}", segment(part))).collect();
     if path.ends_with('/') {
         normal.push('/');
     }
-    normal
+    normal.into()
 }

@@ -41,6 +41,23 @@ pub fn decode_deterministic<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Re
     if encode_deterministic(&value) == bytes { Ok(value) } else { Err(malformed("not deterministic CBOR")) }
 }
 
+/// The bytes from the value that these keys of nested maps lead to, found without decoding what is around it.
+pub(crate) fn at<'a>(bytes: &'a [u8], keys: &[&str]) -> Option<&'a [u8]> {
+    keys.iter().try_fold(bytes, |map, key| {
+        let (MAP, entries, mut at) = head(map, 0)? else { return None };
+        for entry in 0..entries {
+            at = if entry == 0 { at } else { skip(map, at)? };
+            let (TEXT, length, start) = head(map, at)? else { return None };
+            let (name, value) = map[start..].split_at_checked(length)?;
+            if name == key.as_bytes() {
+                return Some(value);
+            }
+            at = start + length;
+        }
+        None
+    })
+}
+
 /// An item's major type, its argument, and where the head ends. `None` for an indefinite length.
 #[inline]
 fn head(bytes: &[u8], at: usize) -> Option<(u8, usize, usize)> {

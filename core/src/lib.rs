@@ -31,6 +31,7 @@ pub mod step;
 pub mod template;
 pub mod text;
 pub mod totp;
+pub mod trust;
 pub mod vary;
 pub mod verify;
 pub mod world;

@@ -1,6 +1,6 @@
 //! A pack: a slice of the log with its proofs, as one stream. See docs/formats.md.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 
 use ed25519_dalek::{Signer, SigningKey};
 use schemars::JsonSchema;
@@ -34,6 +34,11 @@ impl Scope {
     pub fn spans(&self, at: Time) -> bool {
         matches!(self, Self::Period { from, before } if (*from..*before).contains(&at))
     }
+
+    /// Whether a record of this time makes its subject one that the pack must hold in full.
+    pub fn speaks_for(&self, at: Time) -> bool {
+        self.spans(at) || !matches!(self, Self::Period { .. })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,7 +62,7 @@ pub enum Item {
 
 pub struct Writer<W> {
     out: W,
-    written: blake3::Hasher,
+    written: Hashed,
     tree: Range,
     /// The records left out since the last one that was written.
     gap: Range,
@@ -65,7 +70,7 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, scope: Scope, at: Time, content: bool) -> io::Result<Self> {
-        let mut writer = Self { out, written: blake3::Hasher::new(), tree: Range::default(), gap: Range::default() };
+        let mut writer = Self { out, written: Hashed::default(), tree: Range::default(), gap: Range::default() };
         writer.bytes(MAGIC)?;
         writer.item(&Item::Head { scope, at, content })?;
         Ok(writer)
@@ -85,7 +90,7 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self, shared: &Shared, key: &SigningKey) -> io::Result<W> {
         self.close_gap()?;
         self.item(&Item::Checkpoint(proof::checkpoint(shared, &self.tree, key)))?;
-        self.out.write_all(&key.sign(&message(&self.written)).to_bytes())?;
+        self.out.write_all(&key.sign(&self.written.message()).to_bytes())?;
         Ok(self.out)
     }
 
@@ -106,18 +111,40 @@ impl<W: Write> Writer<W> {
     }
 }
 
-fn message(content: &blake3::Hasher) -> Vec<u8> {
-    [SIGNED_AS, content.finalize().as_bytes()].concat()
+/// The bytes so far. BLAKE3 is several times faster on long runs than on one item at a time.
+struct Hashed(BufWriter<blake3::Hasher>);
+
+impl Default for Hashed {
+    fn default() -> Self {
+        Self(BufWriter::with_capacity(1 << 17, blake3::Hasher::new()))
+    }
+}
+
+impl Hashed {
+    fn update(&mut self, mut bytes: &[u8]) {
+        // Runs of one whole size stay aligned with BLAKE3's tree.
+        while !bytes.is_empty() {
+            let room = self.0.capacity() - self.0.buffer().len() % self.0.capacity();
+            let (now, later) = bytes.split_at(room.min(bytes.len()));
+            self.0.write_all(now).expect("a hasher takes any write");
+            bytes = later;
+        }
+    }
+
+    /// What the host signs.
+    fn message(&self) -> Vec<u8> {
+        [SIGNED_AS, self.0.get_ref().clone().update(self.0.buffer()).finalize().as_bytes()].concat()
+    }
 }
 
 pub struct Reader<R> {
     source: R,
-    read: blake3::Hasher,
+    read: Hashed,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(source: R) -> Result<Self> {
-        let mut reader = Self { source, read: blake3::Hasher::new() };
+        let mut reader = Self { source, read: Hashed::default() };
         match reader.bytes(MAGIC.len()) {
             Ok(magic) if magic == MAGIC => Ok(reader),
             _ => Err(damaged("not_a_pack", "the file is empty, or is not a sendonce pack of version 1")),
@@ -126,7 +153,9 @@ impl<R: Read> Reader<R> {
 
     /// The next item's encoding.
     pub fn item(&mut self) -> Result<Vec<u8>> {
-        let length = self.bytes(4)?.into_iter().fold(0, |length, byte| length << 8 | usize::from(byte));
+        let mut length = [0; 4];
+        self.fill(&mut length)?;
+        let length = u32::from_be_bytes(length) as usize;
         if length > MAX_ENTRY + 1024 {
             return Err(damaged("pack_altered", "an item claims to be over 256 MiB"));
         }
@@ -135,23 +164,29 @@ impl<R: Read> Reader<R> {
 
     /// Checks that the host signed every byte so far, and that nothing follows.
     pub fn finish(mut self, host: HostKey) -> Result<()> {
-        let message = message(&self.read);
+        let message = self.read.message();
         if !proof::signed_by(host, &message, &self.bytes(64)?) {
             return Err(damaged("pack_altered", "the host's signature does not match the pack's bytes"));
         }
         self.bytes(1).map_or(Ok(()), |_| Err(damaged("pack_altered", "there are bytes after the pack's end")))
     }
 
+    /// Memory is taken as the bytes come, and not on the word of a length.
     fn bytes(&mut self, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(length.min(1 << 20));
-        match self.source.by_ref().take(length as u64).read_to_end(&mut bytes) {
-            Ok(read) if read == length => {
-                self.read.update(&bytes);
-                Ok(bytes)
-            }
-            Ok(_) => Err(damaged("pack_cut_short", "the pack ends too soon")),
-            Err(why) => Err(damaged("pack_unreadable", &format!("the pack cannot be read: {why}"))),
+        let mut bytes = Vec::new();
+        while bytes.len() < length {
+            let start = bytes.len();
+            bytes.resize(length.min(start + (1 << 20)), 0);
+            self.fill(&mut bytes[start..])?;
         }
+        Ok(bytes)
+    }
+
+    fn fill(&mut self, bytes: &mut [u8]) -> Result<()> {
+        self.source.read_exact(bytes).map(|()| self.read.update(bytes)).map_err(|why| match why.kind() {
+            io::ErrorKind::UnexpectedEof => damaged("pack_cut_short", "the pack ends too soon"),
+            _ => damaged("pack_unreadable", &format!("the pack cannot be read: {why}")),
+        })
     }
 }
 

@@ -3,13 +3,15 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::id::{HostKey, RecordId, TreeHash};
-use crate::policy::Approver;
 use crate::rules::Shared;
+pub use crate::trust::Trust;
+
+/// On one checkpoint. C2SP asks a verifier to take at least 16.
+const MOST_SIGNATURES: usize = 100;
 
 /// A whole subtree of 2^`height` records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,62 +77,48 @@ impl Range {
     }
 }
 
-fn origin(shared: &Shared) -> String {
-    format!("sendonce/{}", shared.ledger)
+fn origin(ledger: RecordId) -> String {
+    format!("sendonce/{ledger}")
 }
 
-fn key_id(shared: &Shared) -> Vec<u8> {
-    Sha256::new().chain_update(origin(shared)).chain_update(b"\n\x01").chain_update(shared.host.0).finalize()[..4]
-        .into()
+fn key_id(ledger: RecordId, host: HostKey) -> Vec<u8> {
+    Sha256::new().chain_update(origin(ledger)).chain_update(b"\n\x01").chain_update(host.0).finalize()[..4].into()
+}
+
+/// A host's key as C2SP writes it.
+pub(crate) fn verifier_key(ledger: RecordId, host: HostKey) -> String {
+    let key = STANDARD.encode([&[1][..], &host.0].concat());
+    format!("{}+{}+{key}", origin(ledger), hex::encode(key_id(ledger, host)))
 }
 
 fn checkpoint_body(shared: &Shared, tree: &Range) -> String {
     let root = tree.root().map(|root| STANDARD.encode(root.0)).unwrap_or_default();
-    format!("{}\n{}\n{root}\n", origin(shared), tree.end())
+    format!("{}\n{}\n{root}\n", origin(shared.ledger), tree.end())
 }
 
 pub fn checkpoint(shared: &Shared, tree: &Range, key: &SigningKey) -> String {
     let body = checkpoint_body(shared, tree);
-    let signature = [key_id(shared), key.sign(body.as_bytes()).to_bytes().into()].concat();
-    format!("{body}\n\u{2014} {} {}\n", origin(shared), STANDARD.encode(signature))
+    let signature = [key_id(shared.ledger, shared.host), key.sign(body.as_bytes()).to_bytes().into()].concat();
+    format!("{body}\n\u{2014} {} {}\n", origin(shared.ledger), STANDARD.encode(signature))
 }
 
-/// Whether the note is the host's checkpoint of exactly this tree.
+/// Whether the note is the host's checkpoint of exactly this tree. Signatures by other keys, as a witness's, are ignored.
 pub fn checkpoint_holds(shared: &Shared, tree: &Range, note: &str) -> bool {
-    let body = checkpoint_body(shared, tree);
-    let line = note.strip_prefix(&format!("{body}\n\u{2014} {} ", origin(shared))).and_then(|it| it.strip_suffix('\n'));
-    let signature = line.and_then(|line| STANDARD.decode(line).ok()).unwrap_or_default();
-    signature.strip_prefix(&*key_id(shared)).is_some_and(|signature| signed_by(shared.host, body.as_bytes(), signature))
+    let (body, origin, key_id) =
+        (checkpoint_body(shared, tree), origin(shared.ledger), key_id(shared.ledger, shared.host));
+    let lines = note.strip_prefix(&body).and_then(|rest| rest.strip_prefix('\n')?.strip_suffix('\n'));
+    let signature = |line| {
+        let (name, signature) = str::strip_prefix(line, "\u{2014} ")?.split_once(' ')?;
+        Some((name, STANDARD.decode(signature).ok().filter(|_| !name.contains(char::is_control))?))
+    };
+    let all: Option<Vec<_>> = lines.unwrap_or_default().split('\n').take(MOST_SIGNATURES + 1).map(signature).collect();
+    let Some(all) = all.filter(|all| all.len() <= MOST_SIGNATURES) else { return false };
+    let mut own =
+        all.iter().filter(|(name, _)| *name == origin).filter_map(|(_, it)| it.strip_prefix(&*key_id)).peekable();
+    own.peek().is_some() && own.all(|signature| signed_by(shared.host, body.as_bytes(), signature))
 }
 
 pub fn signed_by(host: HostKey, message: &[u8], signature: &[u8]) -> bool {
     let verify = || VerifyingKey::from_bytes(&host.0)?.verify_strict(message, &Signature::from_slice(signature)?);
     verify().is_ok()
-}
-
-/// A host's public identity. An auditor gets it apart from any pack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Trust {
-    /// The id of the first record, which covers the two below.
-    pub ledger: RecordId,
-    /// The host's key, as a C2SP verifier key.
-    pub key: String,
-    /// The first approvers, from whom every later one's authority comes.
-    pub approvers: Vec<Approver>,
-}
-
-impl Trust {
-    /// `first` is the state after the ledger's first record.
-    pub fn of(first: &Shared) -> Self {
-        let key = STANDARD.encode([&[1][..], &first.host.0].concat());
-        let key = format!("{}+{}+{key}", origin(first), hex::encode(key_id(first)));
-        Self { ledger: first.ledger, key, approvers: first.policy.approvers.clone() }
-    }
-
-    pub fn parse(file: &[u8]) -> crate::Result<Self> {
-        let hint = "Get the file that `sendonce trust --out FILE` writes on the host.";
-        let refuse = |why| crate::Error::new("bad_trust", format!("not a trust file: {why}"), hint);
-        serde_json::from_str(&crate::text::decode(file).map_err(|_| refuse("it is not text".into()))?)
-            .map_err(|why| refuse(why.to_string()))
-    }
 }

@@ -9,7 +9,7 @@ use sendonce_core::pack::{Scope, Writer};
 use sendonce_core::proof::Trust;
 use sendonce_core::record::{Event, Stored, Subject};
 use sendonce_core::rules::Shared;
-use sendonce_core::verify::Audit;
+use sendonce_core::verify::{Audit, Entry};
 use sendonce_core::{Error, Result, batch, rules};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,22 @@ impl Checked {
 
 impl Ledger {
     pub fn trust(&self) -> Result<Trust> {
-        rules::found(&self.0.log.frame(0)?.stored).map(|first| Trust::of(&first))
+        let first = self.0.log.frame(0)?.stored;
+        let (mut trust, mut latest) = (Trust::of(&rules::found(&first)?), first.record.at);
+        if self.shared()?.retired.is_empty() {
+            return Ok(trust);
+        }
+        let (end, shared) = self.settled_end()?;
+        let mut frames = (0..).zip(self.0.log.between(0, end));
+        while trust.rotations.len() < shared.retired.len() {
+            let (number, frame) = frames.next().ok_or_else(|| damaged("the log lacks a rotation of the host's key"))?;
+            let record = frame?.stored.record;
+            latest = latest.max(record.at);
+            if let Event::Rotated { host, .. } = record.event {
+                trust.rotate(host, number, latest);
+            }
+        }
+        Ok(trust)
     }
 
     /// `progress` hears what share of the log is done.
@@ -110,19 +125,21 @@ impl Ledger {
     pub fn fsck(&self, mut progress: impl FnMut(f64)) -> Result<Checked> {
         let (end, _) = self.settled_end()?;
         let first = self.0.log.frame(0)?;
-        let (mut audit, mut checked) = (Audit::new(&first.stored)?, Checked { records: 1, effects: 0 });
-        let mut frames = self.0.log.between(first.end(), end);
-        while let Some(frame) = frames.next().transpose()? {
+        let (mut frames, mut records, mut damage) = (self.0.log.between(first.end(), end), 1, Ok(()));
+        let mut next = || {
+            let Some(frame) = frames.next().transpose()? else { return Ok(None) };
             progress(frame.position as f64 / end as f64);
             let payloads = self.or_erased(&frame, frames.payloads(&frame)?)?;
-            let stored = Stored::decode(frame.stored.bytes).map_err(inconsistent)?;
-            audit.record(&stored, &payloads).map_err(inconsistent)?;
-            checked.count(&stored);
+            records += 1;
+            Ok(Some(Entry { bytes: frame.stored.bytes, payloads, tag: () }))
+        };
+        let entries = std::iter::from_fn(|| next().map_err(|error: Error| damage = Err(error)).ok().flatten());
+        let audit = Audit::of(&first.stored, &Scope::Ledger, entries, |_, _| Ok(())).map_err(inconsistent)?;
+        damage?;
+        for id in audit.effects().ids(|_| true) {
+            self.find(id)?.ok_or_else(|| damaged(format!("the index does not lead to {id}")))?;
         }
-        for effect in audit.effects() {
-            self.find(&effect.id)?.ok_or_else(|| damaged(format!("the index does not lead to {}", effect.id)))?;
-        }
-        Ok(checked)
+        Ok(Checked { records, effects: audit.effects().len() as u64 })
     }
 
     fn settled_end(&self) -> Result<(u64, Arc<Shared>)> {

@@ -78,10 +78,16 @@ pub fn exit_code(verdict: Verdict) -> u8 {
 
 impl Verify {
     pub fn run(&self) -> Result<Verification> {
-        self.run_with(|_, _| {})
+        let demands = self.demands()?;
+        Ok(verify(read(&self.pack)?, &demands))
     }
 
     pub fn run_with(&self, visit: impl FnMut(Stored, Vec<Payload>)) -> Result<Verification> {
+        let demands = self.demands()?;
+        Ok(verify_each(read(&self.pack)?, &demands, visit))
+    }
+
+    fn demands(&self) -> Result<Demands> {
         let trust = |path: &PathBuf| {
             proof::Trust::parse(&files::read(path, files::SMALL)?).map_err(|error| error.at(path.display()))
         };
@@ -94,7 +100,7 @@ impl Verify {
             };
             demands.extends = Some(earlier.tree.filter(|_| earlier.verdict != Verdict::Rejected).ok_or_else(refused)?);
         }
-        Ok(verify_each(read(&self.pack)?, &Demands { require: self.require, ..demands }, visit))
+        Ok(Demands { require: self.require, ..demands })
     }
 }
 
@@ -123,8 +129,9 @@ impl Present for Verification {
     fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("{}: {}", self.verdict, count(self.effects.len(), "effect"))];
         let confirmed =
-            |wanted| self.effects.iter().filter(move |effect| (effect.outcome == Some(Outcome::Confirmed)) == wanted);
-        lines.extend(confirmed(false).chain(confirmed(true)).take(SHOWN).map(row));
+            |wanted| self.effects.ids(move |effect| (effect.outcome() == Some(Outcome::Confirmed)) == wanted);
+        let shown = confirmed(false).chain(confirmed(true)).take(SHOWN).filter_map(|id| self.effects.get(id));
+        lines.extend(shown.map(|effect| row(&effect)));
         lines.extend(
             (self.effects.len() > SHOWN).then(|| format!("  and {} more (see --json)", self.effects.len() - SHOWN)),
         );

@@ -1,160 +1,185 @@
-//! Runs the host's rules over a stream of records.
+//! Runs the host's rules over a stream of records, on every core.
+//!
+//! An effect's records depend only on each other and on what is [`Common`]. So one thread reads the stream and follows
+//! what is common, and the effects are dealt out to shards that work side by side, a window of records at a time.
+//! Results are taken in the stream's order, so the first fault is the one that a single thread would have met.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::report::EffectReport;
-use crate::Result;
-use crate::batch::{self, Batch};
-use crate::content::{self, Earlier};
-use crate::evidence::Rehearsal;
-use crate::id::{EffectId, RecordId};
-use crate::pack::damaged;
-use crate::proof::Trust;
-use crate::record::{Event, Payload, Stored, Subject};
-use crate::rules::{self, Shared, State};
+use super::common::{Common, Note};
+use super::effects::{Effects, SHARDS, shard_of};
+use super::shard::{Followed, Shard};
+use crate::id::{EffectId, RecordId, Time};
+use crate::pack::{Scope, damaged};
+use crate::proof::Subtree;
+use crate::record::{Payload, Record, Stored};
+use crate::rules::Shared;
+use crate::{Result, cbor};
+
+/// About how many bytes a window holds. Three are in memory at once.
+const WINDOW: usize = 1 << 20;
+/// What a window's own copy of the shared state counts for.
+const SHARED: usize = 4 << 10;
+/// For fewer records than this, waking other threads costs more than it saves.
+const FEW: usize = 64;
+
+/// A record as it was stored. No payloads at all stands for content that is absent.
+pub struct Entry<T> {
+    pub bytes: Vec<u8>,
+    pub payloads: Vec<Payload>,
+    /// Whatever the caller wants back with it.
+    pub tag: T,
+}
 
 pub struct Audit {
-    pub shared: Shared,
-    pub trust: Trust,
-    states: HashMap<Subject, State>,
-    /// The rehearsals of effects that may yet be granted or sent.
-    rehearsals: HashMap<Subject, Rehearsal>,
-    /// A batch whose content is absent has only the effects that it may have granted.
-    batches: HashMap<RecordId, Result<Batch, HashSet<EffectId>>>,
-    order: Vec<EffectId>,
-    /// For each record without its content, the effects of which one must be erased later to explain that.
-    lacking: BTreeMap<Subject, Vec<Vec<EffectId>>>,
-    /// Effects whose grant is in a batch that could not be read, with that batch's effects where they are known.
-    unread_batch: Vec<(EffectId, Option<RecordId>)>,
+    pub(super) common: Common,
+    pub(super) effects: Effects,
+    /// The grants whose batch could not be read, with its note where there is one.
+    pub(super) unread_batches: Vec<(EffectId, Option<RecordId>)>,
+    /// The latest time in any record.
+    pub(super) latest: Time,
+}
+
+struct Window<T> {
+    entries: Vec<Entry<T>>,
+    /// For each entry, the queue that holds its result: a shard's, or the last for what is common.
+    queues: Vec<u8>,
+    shared: Vec<Arc<Shared>>,
+    jobs: Vec<Vec<Job>>,
+    results: Vec<VecDeque<Result<Followed>>>,
+    is_last: bool,
+}
+
+struct Job {
+    entry: usize,
+    shared: usize,
+    batch: Option<Arc<Note>>,
 }
 
 impl Audit {
-    pub fn new(first: &Stored) -> Result<Self> {
-        let shared = rules::found(first)?;
-        let (states, rehearsals, batches, order, lacking, unread_batch) = Default::default();
-        Ok(Self { trust: Trust::of(&shared), shared, states, rehearsals, batches, order, lacking, unread_batch })
-    }
-
-    /// No payloads at all stands for content that is absent. See [`Self::unexplained`].
-    pub fn record(&mut self, stored: &Stored, payloads: &[Payload]) -> Result<()> {
-        self.follow(stored, payloads).map_err(|error| error.at(&stored.record.subject))
-    }
-
-    fn follow(&mut self, stored: &Stored, payloads: &[Payload]) -> Result<()> {
-        let (record, subject) = (&stored.record, &stored.record.subject);
-        let state = rules::apply(&self.shared, self.states.get(subject), stored)?;
-        if payloads.is_empty() && !record.payloads.is_empty() {
-            self.note_absence(stored);
-        } else if record.names(payloads) {
-            self.check_content(&state, stored, payloads)?;
-        } else {
-            return Err(damaged("content_altered", "a record's content is altered"));
-        }
-        if state.effect().is_some_and(|effect| effect.is_closed() && effect.ending.is_some()) {
-            self.rehearsals.remove(subject);
-        }
-        if let (Subject::Effect(id), None) = (subject, record.prev) {
-            self.order.push(id.clone());
-        }
-        if let Some(shared) = self.shared.after_draw(record) {
-            self.shared = shared;
-        }
-        match state {
-            State::Ledger(shared) => self.shared = *shared,
-            state => drop(self.states.insert(subject.clone(), state)),
-        }
-        Ok(())
-    }
-
-    fn check_content(&mut self, state: &State, Stored { id, record, .. }: &Stored, payloads: &[Payload]) -> Result<()> {
-        if matches!(&record.event, Event::Noted { kind, .. } if kind == batch::KIND) {
-            self.batches.insert(*id, Ok(Batch::from_note(&self.shared, payloads)?));
-        }
-        let (Some(effect), Subject::Effect(own)) = (state.effect(), &record.subject) else { return Ok(()) };
-        let mut earlier = Earlier { rehearsal: self.rehearsals.get(&record.subject), batch: None };
-        if content::needs_rehearsal(&record.event)
-            && earlier.rehearsal.is_none()
-            && self.lacking.contains_key(&record.subject)
-        {
-            return Ok(());
-        }
-        if let Event::Granted { batch: Some(note), .. } = &record.event {
-            let outside = matches!(self.batches.get(note), Some(Err(about)) if !about.contains(own));
-            rules::require(!outside, "grant_misplaced", "the grant is from a batch of other effects")?;
-            let Some(Ok(batch)) = self.batches.get(note) else {
-                self.unread_batch.push((own.clone(), Some(*note).filter(|note| self.batches.contains_key(note))));
-                return Ok(());
+    /// `entries` follow `first`. Each that keeps the rules is handed to `passed`, in order, with its leaf of the tree.
+    pub fn of<T: Sync>(
+        first: &Stored,
+        scope: &Scope,
+        mut entries: impl Iterator<Item = Entry<T>>,
+        mut passed: impl FnMut(Subtree, Entry<T>) -> Result<()>,
+    ) -> Result<Self> {
+        let (common, effects) = (Common::new(first)?, Effects::default());
+        let mut audit = Self { common, effects, unread_batches: Vec::new(), latest: first.record.at };
+        let mut shards: Vec<Shard> = (0..SHARDS).map(|_| Shard::default()).collect();
+        let (mut done, mut current) = (None, Some(audit.deal(scope, &mut entries)));
+        while let Some(mut window) = current {
+            let Window { entries: dealt, shared, jobs, results, is_last, .. } = &mut window;
+            let (dealt, shared) = (&*dealt, &*shared);
+            let work = shards.iter_mut().zip(&*jobs).zip(results).filter(|((_, jobs), _)| !jobs.is_empty());
+            let tasks =
+                work.map(|((shard, jobs), results)| move || *results = follow(shard, scope, jobs, dealt, shared));
+            let meanwhile = || -> Result<_> {
+                done.take().map_or(Ok(()), |done| audit.settle(done, &mut passed))?;
+                Ok((!*is_last).then(|| audit.deal(scope, &mut entries)))
             };
-            earlier.batch = Some(batch);
+            current = beside(dealt.len() >= FEW, tasks, meanwhile)?;
+            done = Some(window);
         }
-        content::check(&self.shared, effect, record, payloads, earlier)?;
-        if let (Event::Rehearsed { .. }, Some(content)) = (&record.event, payloads.first()) {
-            self.rehearsals.insert(record.subject.clone(), content.decode()?);
+        done.map_or(Ok(()), |done| audit.settle(done, &mut passed))?;
+        audit.effects.fill(shards.into_iter().map(Shard::into_slots).collect());
+        Ok(audit)
+    }
+
+    pub fn effects(&self) -> &Effects {
+        &self.effects
+    }
+
+    fn deal<T>(&mut self, scope: &Scope, entries: &mut impl Iterator<Item = Entry<T>>) -> Window<T> {
+        let mut window = Window {
+            entries: Vec::new(),
+            queues: Vec::new(),
+            shared: vec![self.common.shared.clone()],
+            jobs: (0..SHARDS).map(|_| Vec::new()).collect(),
+            results: (0..=SHARDS).map(|_| VecDeque::new()).collect(),
+            is_last: false,
+        };
+        let mut size = 0;
+        while size < WINDOW && !window.is_last {
+            let Some(entry) = entries.next() else { return Window { is_last: true, ..window } };
+            size += size_of_val(&entry) + entry.bytes.len();
+            size += entry.payloads.iter().map(|it| size_of_val(it) + it.content().len()).sum::<usize>();
+            if let Some(id) = cbor::at(&entry.bytes, &["subject", "effect"]).and_then(|id| cbor::decode(id).ok()) {
+                let (shard, batch) = (shard_of(id), self.common.overhear(id, &entry.bytes));
+                window.jobs[shard].push(Job { entry: window.entries.len(), shared: window.shared.len() - 1, batch });
+                window.queues.push(shard as u8);
+            } else {
+                let stored = Stored::decode(entry.bytes.clone());
+                let result = stored.and_then(|stored| self.common.follow(scope, &stored, &entry.payloads));
+                window.is_last = result.is_err();
+                window.results[SHARDS].push_back(result);
+                window.queues.push(SHARDS as u8);
+            }
+            window.entries.push(entry);
+            if !window.shared.last().is_some_and(|last| Arc::ptr_eq(last, &self.common.shared)) {
+                window.shared.push(self.common.shared.clone());
+                size += SHARED;
+            }
+        }
+        window
+    }
+
+    fn settle<T>(
+        &mut self,
+        mut window: Window<T>,
+        passed: &mut impl FnMut(Subtree, Entry<T>) -> Result<()>,
+    ) -> Result<()> {
+        for (entry, queue) in window.entries.into_iter().zip(window.queues) {
+            let followed = window.results[usize::from(queue)].pop_front().expect("a shard stops only at a fault")?;
+            if followed.is_new_effect {
+                self.effects.count(queue);
+            }
+            self.unread_batches.extend(followed.unread_batch.map(|grant| *grant));
+            self.latest = self.latest.max(followed.at);
+            passed(followed.leaf, entry)?;
         }
         Ok(())
     }
+}
 
-    fn note_absence(&mut self, Stored { id, record, .. }: &Stored) {
-        let excuses = match (&record.subject, &record.event) {
-            // The erasure's own text is never destroyed.
-            (_, Event::Erased { .. }) => Vec::new(),
-            (Subject::Effect(own), _) => vec![own.clone()],
-            // Or one erasure would let the host make up batches ever after.
-            (_, Event::Noted { kind, about }) if kind == batch::KIND && about.iter().any(|id| self.is_erased(id)) => {
-                Vec::new()
-            }
-            (_, Event::Noted { about, .. }) => about.clone(),
-            _ => Vec::new(),
-        };
-        match &record.event {
-            Event::Noted { kind, .. } if kind == batch::KIND => {
-                drop(self.batches.insert(*id, Err(excuses.iter().cloned().collect())))
-            }
-            Event::Rehearsed { .. } => drop(self.rehearsals.remove(&record.subject)),
-            _ => {}
-        }
-        let lacking = self.lacking.entry(record.subject.clone()).or_default();
-        if lacking.last() != Some(&excuses) {
-            lacking.push(excuses);
+/// The results up to the first fault.
+fn follow<T>(
+    shard: &mut Shard,
+    scope: &Scope,
+    jobs: &[Job],
+    entries: &[Entry<T>],
+    shared: &[Arc<Shared>],
+) -> VecDeque<Result<Followed>> {
+    let mut results = VecDeque::with_capacity(jobs.len());
+    for job in jobs {
+        let Entry { bytes, payloads, .. } = &entries[job.entry];
+        results.push_back(Stored::decode(bytes.clone()).and_then(|stored| {
+            let followed = shard.follow(&shared[job.shared], scope, &stored, payloads, job.batch.as_deref());
+            followed.map_err(|error| error.at(&stored.record.subject))
+        }));
+        if results.back().is_some_and(Result::is_err) {
+            break;
         }
     }
+    results
+}
 
-    fn is_erased(&self, id: &EffectId) -> bool {
-        self.states
-            .get(&Subject::Effect(id.clone()))
-            .and_then(State::effect)
-            .is_some_and(|effect| effect.erased.is_some())
+fn beside<R>(in_parallel: bool, tasks: impl Iterator<Item = impl FnOnce() + Send>, meanwhile: impl FnOnce() -> R) -> R {
+    if !in_parallel || cfg!(target_family = "wasm") {
+        tasks.for_each(|task| task());
+        return meanwhile();
     }
+    rayon_core::in_place_scope(|scope| {
+        tasks.for_each(|task| scope.spawn(|_| task()));
+        meanwhile()
+    })
+}
 
-    /// The subjects that lack content with no signed erasure to explain it.
-    pub fn unexplained(&self) -> impl Iterator<Item = &Subject> {
-        let explained = |excuses: &Vec<EffectId>| excuses.iter().any(|id| self.is_erased(id));
-        self.lacking.iter().filter(move |(_, all)| !all.iter().all(explained)).map(|(subject, _)| subject)
-    }
-
-    /// The effects whose grant is in a batch that could not be read, and whether an erasure explains that.
-    pub fn in_unread_batches(&self) -> impl Iterator<Item = (&EffectId, bool)> {
-        let erased = |about: &HashSet<EffectId>| about.iter().any(|id| self.is_erased(id));
-        let explained: HashMap<_, _> =
-            self.batches.iter().map(|(id, batch)| (*id, batch.as_ref().is_err_and(erased))).collect();
-        self.unread_batch
-            .iter()
-            .map(move |(id, note)| (id, self.is_erased(id) || note.is_some_and(|note| explained[&note])))
-    }
-
-    pub fn has(&self, subject: &Subject) -> bool {
-        self.states.contains_key(subject)
-    }
-
-    /// Whether it has seen nothing but policy.
-    pub fn is_empty(&self) -> bool {
-        self.states.is_empty()
-    }
-
-    /// In the order in which they were first prepared.
-    pub fn effects(&self) -> impl Iterator<Item = EffectReport> {
-        let report =
-            |id: &EffectId| Some(EffectReport::of(id, self.states.get(&Subject::Effect(id.clone()))?.effect()?));
-        self.order.iter().filter_map(report)
+/// Whether the record's content is there. What is there must be what it names.
+pub(super) fn has_content(record: &Record, payloads: &[Payload]) -> Result<bool> {
+    match record.names(payloads) {
+        false if !payloads.is_empty() => Err(damaged("content_altered", "a record's content is altered")),
+        whole => Ok(whole),
     }
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Effects;
 use crate::Error;
 use crate::effect::{Effect, Finding, Lease, Stage};
 use crate::id::{EffectId, RecordId, Time, TreeHash};
@@ -24,10 +25,10 @@ impl std::fmt::Display for Verdict {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize)]
 pub struct Verification {
     pub verdict: Verdict,
-    pub effects: Vec<EffectReport>,
+    pub effects: Effects,
     /// Why the verdict is not `verified`.
     pub findings: Vec<Error>,
     /// What follows from signatures and hashes alone.
@@ -35,6 +36,8 @@ pub struct Verification {
     /// What rests on the host's signed word.
     pub asserted: Vec<String>,
     pub not_checked: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restored: Vec<Restored>,
     pub checkpoint: Option<String>,
     /// The tree that the checkpoint signs.
     pub tree: Option<Tree>,
@@ -44,6 +47,20 @@ pub struct Verification {
 pub struct Tree {
     pub records: u64,
     pub root: TreeHash,
+}
+
+/// The ledger was put back from a backup, and knows nothing of the time between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Restored {
+    pub backup: Time,
+    pub at: Time,
+}
+
+impl std::fmt::Display for Restored {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { backup, at } = self;
+        write!(f, "The ledger was restored at {at} from a backup of {backup}. What was sent between is not on record.")
+    }
 }
 
 impl Verification {
@@ -92,6 +109,7 @@ impl EffectReport {
             Some(Authority::Signed) => format!("signed by {}", self.approved_by.join(", ")),
             Some(Authority::StandingGrant) => "under a standing grant".into(),
             Some(Authority::AllowedByPolicy) => "allowed by policy".into(),
+            None if self.outcome.is_some_and(Outcome::follows_a_lease) => "may have been sent since a backup".into(),
             None => "never sent".into(),
         }
     }

@@ -159,6 +159,6 @@ proptest! {
         }
         let report = book.verify(&book.pack());
         prop_assert_eq!(report.verdict, Verdict::Verified, "{:?}", report.findings);
-        prop_assert_eq!(report.effects[0].sent_at.is_some(), model.leased);
+        prop_assert_eq!(report.effects.iter().next().unwrap().sent_at.is_some(), model.leased);
     }
 }

@@ -1,16 +1,20 @@
 //! The rules, the verifier and the parsers, with no disk or clock.
 
+mod apps;
 mod authority;
 mod book;
+mod crowds;
 mod documents;
 mod encoding;
 mod erasure;
 mod histories;
+mod hosts;
 mod noise;
 mod packs;
 mod people;
 mod policy;
 mod requests;
+mod standards;
 mod statements;
 mod tree;
 

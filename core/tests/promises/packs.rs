@@ -50,9 +50,9 @@ fn borrowed_grant<'a>(book: &'a mut Book, other: &Book) -> &'a mut Book {
 fn an_honest_pack_verifies_and_says_what_let_each_write_leave() {
     let report = honest().verify(&honest().pack());
     assert_eq!(reasons(&report), (Verdict::Verified, vec![]));
-    let said: Vec<_> = report.effects.iter().map(|it| (it.id.as_str(), it.outcome, it.authority)).collect();
-    let free = ("free", Some(OutcomeUnknown), Some(Authority::AllowedByPolicy));
-    assert_eq!(said, [("pay", Some(Confirmed), Some(Authority::Signed)), free]);
+    let said: Vec<_> = report.effects.iter().map(|it| (it.id.to_string(), it.outcome, it.authority)).collect();
+    let free = ("free".into(), Some(OutcomeUnknown), Some(Authority::AllowedByPolicy));
+    assert_eq!(said, [("pay".into(), Some(Confirmed), Some(Authority::Signed)), free]);
 }
 
 #[test]

@@ -28,13 +28,12 @@ impl Read for File {
 extern "C" fn run(has_trust: bool) {
     let trust = || Trust::parse(&BufReader::new(File(1)).bytes().flatten().take(1 << 20).collect::<Vec<_>>());
     let json = match has_trust.then(trust).transpose() {
-        Ok(trust) => serde_json::json!(verify(
-            BufReader::with_capacity(1 << 18, File(0)),
-            &Demands { trust, ..Demands::default() }
-        )),
-        Err(error) => serde_json::json!({ "error": error }),
+        Ok(trust) => {
+            let pack = BufReader::with_capacity(1 << 18, File(0));
+            serde_json::to_string(&verify(pack, &Demands { trust, ..Demands::default() })).unwrap_or_default()
+        }
+        Err(error) => serde_json::json!({ "error": error }).to_string(),
     };
-    let json = json.to_string();
     // SAFETY: the page only reads those bytes.
     unsafe { answer(json.as_ptr(), json.len()) }
 }

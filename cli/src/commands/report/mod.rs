@@ -1,6 +1,7 @@
 //! `report`: a pack as one page, or as a table, for an auditor.
 
 mod page;
+mod spool;
 mod story;
 mod table;
 
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 use sendonce_core::{Error, Result};
 use serde_json::json;
 
-use self::story::Stories;
+use self::spool::Spool;
+use self::story::{Stories, effects_of};
 use super::Context;
 use super::evidence::{Verify, exit_code};
 use crate::files;
@@ -41,13 +43,16 @@ impl Command {
                 ));
             }
         };
-        let mut stories = Stories::default();
+        let unwritable = |why: std::io::Error| files::unwritable(&out, why.kind());
+        let mut stories = Stories::new(Spool::beside(&out).map_err(unwritable)?);
         let verification = verify.run_with(|stored, payloads| stories.add(&stored, &payloads))?;
-        let effects = stories.of(&verification);
-        files::write(&out, |file| write(&verification, &effects, file).map_err(|why| files::unwritable(&out, why)))?;
+        files::write(&out, |file| {
+            write(&verification, &stories, file).and_then(|()| stories.finish()).map_err(unwritable)
+        })?;
 
         let answer = json!({ "verdict": verification.verdict, "findings": verification.findings, "out": out });
-        let wrote = format!("{}: wrote {} to {}.", verification.verdict, count(effects.len(), "effect"), out.display());
+        let effects = effects_of(&verification).next().map_or(0, |_| verification.effects.len());
+        let wrote = format!("{}: wrote {} to {}.", verification.verdict, count(effects, "effect"), out.display());
         let findings = verification.findings.iter().map(|finding| format!("Finding: {finding}"));
         context.output.print_as(&answer, || [wrote].into_iter().chain(findings).collect());
         Ok(exit_code(verification.verdict))

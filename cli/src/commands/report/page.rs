@@ -6,12 +6,11 @@ use std::io::{self, Write};
 use askama::Template;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sendonce_core::id::RecordId;
 use sendonce_core::text;
 use sendonce_core::verify::Verification;
 use sha2::{Digest, Sha256};
 
-use super::story::Told;
+use super::story::{Stories, Told, effects_of, is_exception};
 
 const SCRIPT: &str = include_str!("../../../templates/report/report.js");
 /// These are in the document from the start. The rest wait as text, which costs a browser little, until a filter asks for them.
@@ -23,36 +22,41 @@ struct Page<'a> {
     verification: &'a Verification,
     totals: BTreeMap<String, usize>,
     exceptions: usize,
-    first: &'a [Told<'a>],
-    rest: &'a [Told<'a>],
-    batches: BTreeMap<RecordId, &'a str>,
+    all: usize,
+    stories: &'a Stories,
     script_hash: String,
 }
 
 #[derive(Template)]
 #[template(path = "report/effect.html")]
-struct Effect<'a> {
-    told: &'a Told<'a>,
+struct Effect {
+    told: Told,
 }
 
-pub fn write(verification: &Verification, effects: &[Told], mut out: &mut dyn Write) -> io::Result<()> {
-    let mut totals = BTreeMap::new();
-    effects.iter().for_each(|told| *totals.entry(told.effect.standing()).or_default() += 1);
-    let (first, rest) = effects.split_at(effects.len().min(FIRST));
-    let page = Page {
-        verification,
-        totals,
-        exceptions: effects.iter().filter(|told| told.is_exception()).count(),
-        first,
-        rest,
-        batches: effects.iter().filter_map(|told| told.story.batch.as_ref()).map(|(id, text)| (*id, &**text)).collect(),
-        script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
-    };
-    page.write_into(&mut out)
+pub fn write(verification: &Verification, stories: &Stories, mut out: &mut dyn Write) -> io::Result<()> {
+    let (mut totals, mut exceptions) = (BTreeMap::new(), 0);
+    for effect in effects_of(verification) {
+        *totals.entry(effect.standing()).or_default() += 1;
+        exceptions += usize::from(is_exception(&effect));
+    }
+    let (all, script_hash) = (totals.values().sum(), STANDARD.encode(Sha256::digest(SCRIPT)));
+    Page { verification, totals, exceptions, all, stories, script_hash }.write_into(&mut out)
 }
 
-fn effect<'a>(told: &'a Told<'a>) -> Effect<'a> {
-    Effect { told }
+impl Page<'_> {
+    fn first(&self) -> impl Iterator<Item = Effect> {
+        self.stories.told(self.verification).take(FIRST).map(|told| Effect { told })
+    }
+
+    fn rest(&self) -> impl Iterator<Item = Effect> {
+        self.stories.told(self.verification).skip(FIRST).map(|told| Effect { told })
+    }
+}
+
+impl Effect {
+    fn is_exception(&self) -> bool {
+        is_exception(&self.told.effect)
+    }
 }
 
 fn base64(bytes: &[u8]) -> String {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use sendonce_core::text;
 use sendonce_core::verify::Verification;
 
-use super::story::Told;
+use super::story::{Stories, Told};
 
 const COLUMNS: [&str; 12] = [
     "id",
@@ -22,18 +22,18 @@ const COLUMNS: [&str; 12] = [
     "pack",
 ];
 
-pub fn write(verification: &Verification, effects: &[Told], out: &mut dyn Write) -> io::Result<()> {
+pub fn write(verification: &Verification, stories: &Stories, out: &mut dyn Write) -> io::Result<()> {
     fn optional(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
     let mut table = csv::Writer::from_writer(out);
     table.write_record(COLUMNS)?;
-    for Told { effect, story } in effects {
+    for Told { effect, story } in stories.told(verification) {
         let row: [String; COLUMNS.len()] = [
             effect.id.to_string(),
             effect.standing(),
-            story.purpose.clone(),
-            story.request.clone(),
+            story.purpose,
+            story.request,
             optional(story.status),
             effect.asked_by.clone(),
             effect.basis(),
