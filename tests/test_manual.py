@@ -140,8 +140,10 @@ def sound():
     unknown_key={"expects": {}},
     no_id={"id": None},
     steps_not_a_list={"steps": {"action": "screenshot"}},
+    no_action={"steps": [{"acton": "open"}]},
     unknown_action={"steps": [{"action": "clik", "target": {"name": "Pay"}}]},
     no_value={"steps": [{"action": "fill", "target": {"name": "Amount"}}]},
+    unknown_key_in_a_target={"steps": [{"action": "click", "target": {"label": "Pay"}}]},
     unknown_condition={"expect": {"all": [{"shows_up": {"name": "Paid"}}]}},
     time_in_words={"expect": {"all": [{"url": "/done"}], "within_ms": "5 s"}},
 )
