@@ -5,6 +5,7 @@ Images name the keys of `SETTINGS`, so those never change.
 """
 
 import builtins
+import contextlib
 import importlib
 import operator
 import sys
@@ -17,8 +18,11 @@ import sendonce_cell
 MOST_LISTED = 100
 # Their private names hold caches, and their settings have getters.
 FAMILIAR = {*sys.stdlib_module_names, "numpy", "pandas"}
-# Python itself keeps changing these.
-RESTLESS = {"modules", "meta_path", "path_hooks", "path_importer_cache", "stdout", "stderr"}
+# Python itself keeps changing these, as it imports and prints.
+RESTLESS = {
+    *("sys.modules", "sys.meta_path", "sys.path_hooks", "sys.path_importer_cache", "sys.stdout", "sys.stderr"),
+    *("copy.dispatch_table", "pickle.dispatch_table"),
+}
 # Libraries use these on the code's behalf, so they are kept whoever imported them.
 SHARED = {"random", "numpy.random", "decimal"}
 
@@ -65,7 +69,7 @@ def attributes(name: str) -> dict[str, list[object]]:
         key: [value, *held_by(value)]
         for key, value in list(found.items())
         if not (str(key).startswith(hidden) or issubclass(type(value), types.ModuleType))
-        and not (name == "sys" and key in RESTLESS)
+        and f"{name}.{key}" not in RESTLESS
     }
 
 
@@ -74,11 +78,13 @@ def held_by(value: Any) -> Iterable[object]:
     kind = type(value)
     if kind is list or kind is set:
         return list(value)
-    if not issubclass(kind, dict):
-        if not kind.__dictoffset__ or callable(value):
-            return ()
-        value = object.__getattribute__(value, "__dict__")
-    return [*dict.keys(value), *dict.values(value)]
+    # A failure here would fail the code's import.
+    with contextlib.suppress(Exception):
+        if not issubclass(kind, dict) and kind.__dictoffset__ and not callable(value):
+            value = object.__getattribute__(value, "__dict__")
+        if issubclass(type(value), dict):
+            return [*dict.keys(value), *dict.values(value)]
+    return ()
 
 
 def changes() -> dict[str, str]:
