@@ -6,7 +6,6 @@ use sendonce_core::Result;
 use sendonce_core::effect::{Effect, Stage};
 use sendonce_core::id::{EffectId, Fingerprint};
 use sendonce_core::outcome::Outcome;
-use sendonce_core::record::Subject;
 use sendonce_core::request::Request;
 
 use crate::index::Key;
@@ -72,12 +71,7 @@ impl Ledger {
     /// The effects whose current request has this fingerprint, latest rehearsal first.
     fn equal(&self, fingerprint: Fingerprint) -> Result<impl Iterator<Item = Result<(EffectId, Effect)>>> {
         let positions = self.fold()?.positions(&self.0.log, Key::equal_to(fingerprint))?;
-        let found = move |position| {
-            let rehearsed = self.0.log.frame(position)?.stored;
-            let Subject::Effect(id) = rehearsed.record.subject else { return Ok(None) };
-            let effect = self.known_effect(&id)?;
-            Ok(effect.rehearsed.is_some_and(|it| it.record == rehearsed.id).then_some((id, effect)))
-        };
+        let found = move |position| self.known().rehearsed_at(&self.0.log, position);
         Ok(positions.into_iter().rev().map(found).filter_map(Result::transpose))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A snapshot and the index cover the log up to `base`. Only what comes after that is read at the start.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,6 +51,8 @@ pub struct Fold {
     /// A cache, kept current as records arrive.
     chains: HashMap<Subject, Arc<Chain>>,
     kept: HashMap<RecordId, Vec<Payload>>,
+    /// Whose rehearsal is at a position. A write with no id that recurs looks at the same ones each time.
+    rehearsals: HashMap<u64, (Subject, RecordId)>,
     pub index: Index,
     snapshot: PathBuf,
 }
@@ -64,7 +67,7 @@ impl Fold {
         let base = saved.as_ref().map_or(0, |saved| saved.mark.end);
         let Snapshot { mark, shared, sending } =
             saved.unwrap_or(Snapshot { mark: Mark::after(&first), shared, sending: BTreeSet::new() });
-        let (tail, chains, kept) = Default::default();
+        let (tail, chains, kept, rehearsals) = Default::default();
         Ok(Self {
             shared: shared.into(),
             sending,
@@ -73,6 +76,7 @@ impl Fold {
             tail,
             chains,
             kept,
+            rehearsals,
             index: Index::new(dir),
             snapshot: path,
         })
@@ -157,6 +161,22 @@ impl Fold {
 
     pub fn effect(&mut self, log: &Log, id: &EffectId) -> Result<Option<Effect>> {
         Ok(self.chain(log, &Subject::Effect(id.clone()))?.and_then(|chain| chain.state.effect().cloned()))
+    }
+
+    /// The effect whose current rehearsal is at that position.
+    pub fn rehearsed_at(&mut self, log: &Log, position: u64) -> Result<Option<(EffectId, Effect)>> {
+        if self.rehearsals.len() >= MOST_KEPT {
+            self.rehearsals.clear();
+        }
+        let found = match self.rehearsals.entry(position) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(log.frame(position).map(|it| (it.stored.record.subject, it.stored.id))?)
+            }
+        };
+        let (Subject::Effect(id), record) = found.clone() else { return Ok(None) };
+        let effect = self.effect(log, &id)?.ok_or_else(|| damaged(format!("the index does not lead to {id}")))?;
+        Ok(effect.rehearsed.is_some_and(|it| it.record == record).then_some((id, effect)))
     }
 
     fn remember(&mut self, subject: Subject, chain: Arc<Chain>) {

@@ -29,6 +29,8 @@ const BATCH: usize = 2_000_000;
 const RECENT: &str = "recent";
 /// How much of the log sled covers before its entries move to the archive.
 const RECENT_LOG: u64 = 16 << 20;
+/// Writing the archive costs the same for few entries as for many, and a few large records fill that much of the log.
+const FEWEST_ARCHIVED: usize = 500;
 /// The archive's entries that are written again for each one that is added, at most.
 const MOST_REWRITTEN: usize = 64;
 
@@ -200,7 +202,8 @@ impl Parts {
     }
 
     fn extended(mut self, folder: &Path, mut more: Vec<Entry>, mark: Mark) -> Result<Self, Doubt> {
-        let is_worth_it = (self.recent.entries() + more.len()) * MOST_REWRITTEN >= self.archive.entries();
+        let is_worth_it =
+            self.recent.entries() + more.len() >= FEWEST_ARCHIVED.max(self.archive.entries() / MOST_REWRITTEN);
         if mark.end - self.archive.mark.end < RECENT_LOG || !is_worth_it {
             return self.recent.extend(more, mark).map(|()| self);
         }

@@ -39,6 +39,7 @@ async fn in_both_parts(shop: &Shop) -> tempfile::TempDir {
 
 async fn archive(dir: &Path) {
     let (ledger, before) = (Ledger::open(dir).unwrap(), fs::read(dir.join(ARCHIVE)).ok());
+    (0..500).for_each(|number| _ = ledger.note(&format!("filler/{number}"), "filler", &(), &[]).unwrap());
     ledger.note("ballast", "ballast", &(), &[&vec![7; 17 << 20]]).unwrap();
     ledger.durable().await.unwrap();
     assert!(fs::read(dir.join(ARCHIVE)).ok() != before);

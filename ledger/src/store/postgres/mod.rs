@@ -167,7 +167,7 @@ fn locked<T>(note: &File, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 fn read_note(note: &File) -> Result<Option<Last>> {
     let mut bytes = [0; 256];
-    Ok(note.read(&mut bytes, 0).map(|length| unseal(&bytes[..length])).map_err(disk_error)?)
+    note.read(&mut bytes, 0).map(|length| unseal(&bytes[..length])).map_err(disk_error)
 }
 
 fn occupied() -> Error {
