@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support import RELEASE, Server, arguments, command, counting_server, median_ms, seconds, serving
+from support import RELEASE, Server, arguments, command, counting_server, median_ms, payment, seconds, serving
 
 REPEATS = 15
 NUMBERS = itertools.count()
@@ -32,9 +32,7 @@ class Bench:
         command(self.sendonce, *words, "--dir", self.ledger, "--json")
 
     def payment(self) -> dict[str, Any]:
-        name = f"bench-{next(NUMBERS)}"
-        step = {"action": "http", "method": "POST", "url": f"{self.server.origin}/allowed", "json": {"invoice": name}}
-        return {"id": name, "purpose": "Pay an invoice", "steps": [step]}
+        return payment(f"bench-{next(NUMBERS)}", f"{self.server.origin}/allowed")
 
     def cold_starts(self) -> dict[str, float]:
         files = [self.folder / f"{number}.json" for number in range(REPEATS)]

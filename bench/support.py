@@ -11,7 +11,7 @@ import subprocess
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +64,12 @@ def _serve(listener: socket.socket) -> None:
 class Server:
     origin: str
 
+    def post(self, body: str) -> None:
+        """With as little work as a client can do."""
+        with socket.create_connection(("127.0.0.1", int(self.origin.rpartition(":")[2]))) as connection:
+            connection.sendall(f"POST / HTTP/1.1\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+            connection.recv(1024)
+
     def expect(self, writes: int) -> None:
         """Fails unless that many different bodies have come since the last call, each once."""
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.origin) as answer:
@@ -83,6 +89,11 @@ def counting_server() -> Iterator[Server]:
         finally:
             process.kill()
             process.join()
+
+
+def payment(name: str, url: str) -> dict[str, Any]:
+    step = {"action": "http", "method": "POST", "url": url, "json": {"invoice": name}}
+    return {"id": name, "purpose": "Pay an invoice", "steps": [step]}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -115,6 +126,10 @@ def command(*words: str | Path) -> Finished:
     return Finished(output, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
+Job = Generator[tuple[str, dict[str, Any]], Any, None]
+"""Yields calls, and is sent their results."""
+
+
 class Rpc:
     """A client of `sendonce serve --stdio`."""
 
@@ -127,26 +142,43 @@ class Rpc:
     def each(self, method: str, all_params: Iterable[dict[str, Any]], at_once: int = 1) -> list[Any]:
         """The results in the order they came, with `at_once` calls under way."""
         results: list[Any] = []
-        first = self.sent
-        for params in all_params:
-            if self.sent - first - len(results) == at_once:
-                results.append(self._result())
-            self.sent += 1
-            request = {"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}
-            self.requests.write(json.dumps(request).encode() + b"\n")
-            self.requests.flush()
-        return results + [self._result() for _ in range(self.sent - first - len(results))]
 
-    def _result(self) -> Any:
-        while "id" not in (message := json.loads(self.answers.readline())):
-            pass
-        if "error" in message:
-            raise SystemExit(f"a call failed: {message['error']}")
-        return message["result"]
+        def call(params: dict[str, Any]) -> Job:
+            results.append((yield method, params))
+
+        self.run(map(call, all_params), at_once)
+        return results
+
+    def run(self, jobs: Iterator[Job], at_once: int) -> None:
+        """Keeps that many jobs under way."""
+        waiting: dict[int, Job] = {}
+
+        def advance(job: Job | None, result: Any = None) -> None:
+            while job:
+                try:
+                    method, params = job.send(result)
+                except StopIteration:
+                    job, result = next(jobs, None), None
+                    continue
+                self.sent += 1
+                waiting[self.sent] = job
+                request = {"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}
+                self.requests.write(json.dumps(request).encode() + b"\n")
+                self.requests.flush()
+                return
+
+        for _ in range(at_once):
+            advance(next(jobs, None))
+        while waiting:
+            message = json.loads(self.answers.readline())
+            if "error" in message:
+                raise SystemExit(f"a call failed: {message['error']}")
+            if "id" in message:
+                advance(waiting.pop(message["id"]), message["result"])
 
 
 @contextmanager
-def serving(sendonce: Path, ledger: Path) -> Iterator[Rpc]:
-    words: list[str | Path] = [sendonce, "serve", "--stdio", "--dir", ledger]
+def serving(sendonce: Path, ledger: Path, *options: str) -> Iterator[Rpc]:
+    words: list[str | Path] = [sendonce, "serve", "--stdio", "--dir", ledger, *options]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield Rpc(process)
