@@ -11,6 +11,7 @@ from support.host import BAD_INPUT, CONFIRMED, NOT_SENT, REJECTED, WAITING, cloc
 from support.keys import new_key, sign
 from support.marks import both_schemes, cases
 from support.messages import html
+from support.rpc import connect, stdio
 from support.steps import effect, http
 
 
@@ -314,4 +315,18 @@ def test_approvals_that_race_allow_one_request(host, shop):
 
     assert 0 in [racer.finish().code for racer in racers]
     assert [host("commit", "pay-1").ending for _ in range(2)] == [CONFIRMED, CONFIRMED]
+    assert len(shop.writes) == 1
+
+
+def test_an_approvers_program_hands_in_grants_only_on_a_door_that_was_opened_for_that(host, shop):
+    host.rehearsed(shop.by_http())
+    asked = {"ids": ["pay-1"], "expires_ms": 60_000}
+    with stdio(host, "--approvals") as program, connect(host) as agent:
+        assert agent.error("approval.statement", **asked)["code"] == "bad_method"
+        assert program.error("ledger.trust", out="host.trust")["code"] == "bad_method"
+        text = program("approval.statement", **asked)["statement"]
+
+        program("approval.grant", ids=["pay-1"], statement=text, proof={"ssh": sign(text, host.key).decode()})
+
+        assert agent("effect.commit", id="pay-1")["outcome"] == "confirmed"
     assert len(shop.writes) == 1

@@ -73,6 +73,8 @@ pub struct Call {
     pub caller: String,
     pub cancel: CancellationToken,
     pub connection: Connection,
+    /// Whether the client may hand in an approver's signatures, beside what agents may do.
+    pub takes_approvals: bool,
 }
 
 /// The client that a call came from.
@@ -86,7 +88,7 @@ impl Call {
     /// The first call of a new client. Cancelling it leaves `stop` alone.
     pub fn new(host: Arc<Host>, caller: String, stop: &CancellationToken) -> Self {
         let connection = Connection { gone: CancellationToken::new() };
-        Self { host, caller, cancel: stop.child_token(), connection }
+        Self { host, caller, cancel: stop.child_token(), connection, takes_approvals: false }
     }
 
     /// The files for `upload` steps: those given in base64, and other `names` from the operator's `--uploads` folder.

@@ -22,6 +22,10 @@ use tracing_subscriber::prelude::*;
 use crate::commands::{Cli, Context};
 use crate::output::Output;
 
+/// The system's allocator took a tenth of an effect's time, and more of a verification on many threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = match parse() {
         Ok(cli) => cli,

@@ -9,7 +9,8 @@ use super::Context;
 use crate::doors::remote::Remote;
 use crate::doors::resident::{Options, socket_of};
 use crate::doors::route::Route;
-use crate::doors::{mcp, rpc};
+use crate::doors::{mcp, rpc, stdio};
+use crate::host::Call;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +25,9 @@ pub struct Serve {
     /// Answer on standard input and output, until the input ends.
     #[arg(long)]
     stdio: bool,
+    /// For an approver's program: also answer approval.statement and approval.grant on standard input.
+    #[arg(long, requires = "stdio", conflicts_with = "socket")]
+    approvals: bool,
     /// Listen on this socket too. With --stdio, pass the requests to the host that listens there.
     #[arg(long, env = "SENDONCE_SOCKET", value_name = "PATH")]
     socket: Option<PathBuf>,
@@ -39,11 +43,16 @@ impl Command {
         match self {
             Self::Mcp(options) => {
                 let route = route(context, "mcp", context.socket.clone(), options).await?;
-                mcp::converse(route, tokio::io::stdin(), tokio::io::stdout()).await?;
+                mcp::converse(route, stdio::input(), stdio::output()).await?;
             }
-            Self::Serve(Serve { stdio: true, socket, options, .. }) => {
-                let route = route(context, "stdio", socket, options).await?;
-                rpc::converse(route, tokio::io::stdin(), tokio::io::stdout()).await;
+            Self::Serve(Serve { stdio: true, approvals, socket, options, .. }) => {
+                let route = if approvals {
+                    Route::here(Call { takes_approvals: true, ..context.reside("stdio", options).await? })
+                } else {
+                    route(context, "stdio", socket, options).await?
+                };
+                // On a worker, a request can start on the thread that read it.
+                let _ = tokio::spawn(rpc::converse(route, stdio::input(), stdio::output())).await;
             }
             Self::Serve(Serve { socket, group, options, .. }) => {
                 let call = context.reside("socket", options).await?;

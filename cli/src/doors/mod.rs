@@ -8,5 +8,6 @@ pub mod resident;
 pub mod route;
 pub mod rpc;
 pub mod socket;
+pub mod stdio;
 pub mod uploads;
 pub mod wire;

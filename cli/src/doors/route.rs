@@ -71,7 +71,7 @@ impl Route {
             Destination::There(remote) => remote.call(method, params, cancel, &self.gone).await,
             Destination::Here(call) => {
                 let call = Call { cancel: cancel.clone(), ..call.clone() };
-                let work = (Entry::for_agents(method)?.perform)(&call, params);
+                let work = (Entry::offered(method, &call)?.perform)(&call, params);
                 AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
                     let hint = "Report this. `effect.show` tells whether an effect was sent.";
                     Err(Error::new("internal", format!("{method} failed on a fault in sendonce"), hint))

@@ -57,7 +57,9 @@ pub fn warnings(ledger: &Ledger, ids: &[EffectId], named: bool) -> Result<Vec<St
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     pub ids: Vec<EffectId>,
-    /// The bytes that were signed.
+    /// The text that was signed, or its bytes.
+    #[serde(with = "serde_bytes")]
+    #[schemars(with = "String")]
     pub statement: Vec<u8>,
     pub proof: Proof,
 }

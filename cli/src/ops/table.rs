@@ -55,6 +55,12 @@ impl Entry {
         entry.ok_or_else(|| Error::new("bad_method", unknown(), "`sendonce operations` lists them."))
     }
 
+    /// What a door offers this client.
+    pub fn offered(name: &str, call: &Call) -> Result<&'static Self> {
+        let is_approval = [approval::Statement::NAME, approval::Grant::NAME].contains(&name);
+        if is_approval && call.takes_approvals { Self::named(name) } else { Self::for_agents(name) }
+    }
+
     pub fn for_agents(name: &str) -> Result<&'static Self> {
         let entry = Self::named(name)?;
         if entry.audience != Audience::Agents {
