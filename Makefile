@@ -91,6 +91,7 @@ $(CROSS)/bin/cargo:
 lint: $(VENV)/ready $(NODE)/ready
 	@$(NEED) cargo cc git
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 tests/fuzz/src/main.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check

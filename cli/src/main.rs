@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
 use sendonce_core::Error;
+use tokio::runtime::Builder;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -33,7 +34,10 @@ fn main() -> ExitCode {
     };
     log_to_stderr();
     let output = Output { json: cli.json };
-    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    // The browser, Python and apps need the other cores, and an idle worker is woken for nothing at each step of an effect.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = runtime.expect("the system can start threads");
     let code = runtime.block_on(async {
         let mut context = Context::new(cli.dir, output);
         context.socket = cli.socket;

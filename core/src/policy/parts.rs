@@ -94,7 +94,8 @@ impl TryFrom<String> for Origin {
     type Error = Error;
 
     fn try_from(source: String) -> Result<Self> {
-        let source = source.trim().trim_end_matches('/');
+        // What is kept must read back as itself, or its record would not be deterministic.
+        let source = source.trim_start().trim_end_matches(|c: char| c == '/' || c.is_whitespace());
         let pattern = UrlPattern::parse(if source == "public" { "*" } else { source })
             .filter(|pattern| matches!(pattern.path.as_deref(), None | Some("*")))
             .filter(|_| !source.contains(|c| text::is_invisible(c) || c == '?' || c == '#'));

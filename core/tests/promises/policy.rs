@@ -145,3 +145,9 @@ fn a_mistyped_rule_or_origin_is_refused() {
         assert_eq!(code(Origin::try_from(origin.to_owned())), "bad_origin", "{origin}");
     }
 }
+
+#[test]
+fn an_origin_reads_back_as_it_was_stored() {
+    let origin = Origin::try_from("*.shop.example\u{a0}/".to_owned()).unwrap();
+    assert_eq!(Origin::try_from(origin.to_string()), Ok(origin));
+}
