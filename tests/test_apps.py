@@ -193,3 +193,30 @@ def test_dev_reloads_on_a_change_and_outlives_a_bad_edit(blank):
         edit(folder / "berth.yml", "one", "1.0.1")
         eventually(lambda: ask(client, "probe", "run", code="result = 1").get("result") == [1], "the new code")
         assert client("app.list")["apps"][0]["digest"] != first["digest"]
+
+
+def test_app_test_starts_a_dead_app_again_and_says_why_no_sibling_answers(blank):
+    folder = copy(blank, "counter", "capabilities: [app:invoke:notes]\n")
+    edit(folder / "src/app.mjs", "heard: (_, caller) =>", "heard: (_, caller) => process.exit(3) ??")
+    peer = """const peer = connect("/run/berth/notes/peers/counter/rpc.sock");
+peer.write('{"export": "get"}\\n');
+const [answer] = await once(peer, "data");
+const handlers"""
+    edit(folder / "src/app.mjs", "const handlers", peer)
+    edit(folder / "src/app.mjs", 'readFileSync(path, "utf8")', "{ throw new Error(answer); }")
+    _, heard, read = blank("app", "test", folder)["checks"]
+    assert "exit status: 3" in heard["problem"] and "under `app test`" in read["problem"]
+    (folder / "src/app.mjs").write_text("const = 1;")
+    assert "SyntaxError" in blank("app", "test", folder)["checks"][0]["problem"]
+
+
+def test_a_new_version_keeps_the_workspace(host):
+    folder = add(host, "notes")
+    edit(folder / "berth.yml", "1.0.0", "1.0.1")
+    assert host.ok("app", "add", folder, *signed(host))["may"] == [f"read and write {host.root}/workspace/notes"]
+
+
+def test_a_result_that_is_cut_says_where_the_rest_is(blank):
+    host = blank.init(rules=[ALLOW])
+    add(host, "counter")
+    assert "--json" in host.plain("app", "call", "counter", "read", '--input={"path": "src/app.mjs"}').out

@@ -85,3 +85,4 @@ def test_no_call_is_sent_after_on_agent_ready_has_failed(blank):
     add(host, "counter", hooks(on_agent_ready=["echo not today; exit 3"]))
     ended = call(host, "counter", "heard")
     assert (ended.ending, ended.error["code"]) == (NOT_SENT, "hook_failed") and "not today" in ended.advice
+    assert "on_install" not in ended.error["hint"]

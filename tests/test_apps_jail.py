@@ -1,12 +1,14 @@
 """What an app can reach, and what becomes of one that misbehaves."""
 
 import socket
+import time
 
 import psutil
 import pytest
 
 from support import rpc
 from support.marks import both_schemes
+from support.messages import DROP
 from support.resident import ALLOW, add, ask, copy, probe, signed
 from support.waiting import eventually
 
@@ -56,18 +58,20 @@ def test_an_app_reaches_only_what_it_declares(host, shop):
     assert shop.requests == []
 
 
-def test_the_ledger_stays_shut_inside_a_declared_folder_and_limits_hold(host):
+def test_no_app_is_given_the_folder_around_the_ledger_and_limits_hold(host):
     more = (
         "capabilities: [filesystem:read:/workspace, 'process:spawn:*']\nresources: {memory_mb: 400, pids: 5, cpu: 1}\n"
     )
     folder = add(host, "probe", more)
-    host.ok("app", "add", folder, "--workspace", host.root, "--key", host.key, "--yes")
+    refused = host("app", "add", folder, "--workspace", host.root, *signed(host))
+    assert refused.error["code"] == "bad_app" and "contains the ledger" in refused.advice
+    host.ok("app", "add", folder, "--workspace", folder, *signed(host))
     inside = next(path for path in host.dir.iterdir() if path.is_file())
     with rpc.stdio(host) as client:
         cat = f"import subprocess; result = subprocess.run(['cat', '{folder}/berth.yml'], stdout=-1, text=True).stdout"
         assert more in probe(client, cat)["result"]
         assert "Permission denied" in refusal(client, f"open('{inside}')")
-        assert probe(client, "try: bytearray(500 << 20)\nexcept MemoryError: result = 'full'")["result"] == "full"
+        assert "memory_mb" in refusal(client, "bytearray(500 << 20)")
         assert probe(client, "import os; result = len(os.sched_getaffinity(0))")["result"] == 1
         crowd = "while True: kept.append(subprocess.Popen(['sleep', '600']))"
         assert "temporarily unavailable" in refusal(client, f"kept = []\n{crowd}")
@@ -113,6 +117,30 @@ def test_an_apps_write_is_held_at_the_gate_and_sent_once(host, shop, partner):
     assert host.audited()[held["id"]] == "confirmed" and SECRET.encode() not in host.stored()
 
 
+def test_a_call_that_fails_after_a_write_names_that_write(host, shop):
+    host.change_policy("add", f"--rule=allow http:POST:{shop.url}/payments")
+    add(host, "probe", "capabilities: [network:host:127.0.0.1]\n")
+    shop.answer_payments(DROP)
+    with rpc.stdio(host) as client:
+        error = probe(client, f"{FETCH}u.urlopen('{shop.url}/payments', b'amount=5')")["error"]
+        [inner] = [it["id"] for it in client("effect.list")["effects"] if it["asked_by"] == "app:probe"]
+        assert f"{inner} (outcome_unknown)" in error["message"] and error["hint"].startswith("Do not repeat")
+        assert inner not in refusal(client, "1 / 0")
+    assert shop.written == ["/payments"]
+
+
+def test_the_wait_for_an_approver_is_not_part_of_an_apps_time(host, shop):
+    add(host, "probe", "capabilities: [network:host:127.0.0.1]\n", "--timeout=5s")
+    with rpc.stdio(host) as client:
+        code = f"{FETCH}result = fetch('{shop.url}/payments', b'amount=5')"
+        paying = client.start("app.call", {"app": "probe", "export": "run", "input": {"code": code}})
+        [held] = eventually(lambda: client("effect.list", state="waiting_approval")["effects"], "the write")
+        time.sleep(5.5)  # The approver is slower than the app may be.
+        host.approve(held["id"])
+        assert client.result(paying)["outcome"] == "confirmed"
+    assert shop.written == ["/payments"]
+
+
 def test_a_secret_reaches_only_its_app_and_does_not_come_back(host):
     add(host, "probe")
     with rpc.stdio(host) as client:
@@ -146,6 +174,10 @@ def test_a_call_that_is_cut_short_is_unknown_and_never_repeated(host, misdeed, c
         assert probe(client, code)["receipt"] == lost["receipt"]
         eventually(client.peer.descendants, "the app to be started again")
         assert "before" in refusal(client, "before")
+        for rule in ("allow app:invoke:probe/run", "read app:invoke:probe/*"):
+            host.change_policy("add", "--rule", rule)
+            assert probe(client, code)["receipt"] == lost["receipt"]
+            host.change_policy("remove", "--rule", rule)
     assert marks.read_text() == "x" and host.audited()[lost["id"]] == "outcome_unknown"
 
 

@@ -82,6 +82,10 @@ def test_the_filesystem_servers_calls_need_a_grant_whatever_it_claims_and_are_ma
             assert (read.content[0].text, read.structured_content) == ("milk milk", {"content": "milk milk"})
             outside = await client.call_tool("files__read_text_file", {"path": str(host.file("x", "private.txt"))})
             assert outside.is_error and "EACCES" in outside.content[0].text
+            host.change_policy("add", "--standing=one=app:invoke:files/write_file until=2999-01-01 count=1")
+            for content in ("eggs", "ham"):
+                await client.call_tool("files__write_file", {"path": str(file), "content": content})
+            assert file.read_text() == "eggs"
             return waiting["id"]
 
     edited = asyncio.run(story())
@@ -97,6 +101,21 @@ def test_a_python_server_is_wrapped_too(blank):
     assert call(host, "clock", "get_current_time", timezone="Nowhere").ending == CONTRADICTED
     assert "local-timezone" not in host.ok("app", "list").out
     assert sorted(host.audited().values()) == ["confirmed", "contradicted"]
+
+
+def test_a_command_that_would_download_its_server_is_refused(host):
+    refused = host.plain("app", "wrap", "files", "--json", *signed(host), "--", "npx", "-y", "./no-server")
+    assert refused.error["code"] == "bad_app" and "Install the server first" in refused.error["hint"]
+
+
+def test_a_governors_verdict_is_no_tool(host):
+    add(host, "guard")
+
+    async def story():
+        async with session(host) as client:
+            return [tool.name for tool in (await client.list_tools()).tools if "__" in tool.name]
+
+    assert asyncio.run(story()) == ["guard__asked"]
 
 
 def test_a_program_that_is_no_server_is_refused(host):

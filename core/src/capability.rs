@@ -53,9 +53,19 @@ pub struct Capability {
 pub enum Scope {
     Url(Url),
     Name(String),
+    /// One export of an app, which a pattern may name as `APP` or as `APP/EXPORT`.
+    Export {
+        app: String,
+        path: String,
+    },
 }
 
 impl Capability {
+    pub fn export(app: &str, export: &str) -> Self {
+        let scope = Scope::Export { app: app.into(), path: format!("{app}/{export}") };
+        Self { namespace: "app".into(), action: "invoke".into(), scope }
+    }
+
     pub fn new(namespace: &str, action: &str, scope: &str) -> Result<Self> {
         let scope =
             if ON_THE_WEB.contains(&namespace) { Scope::Url(parse_url(scope)?) } else { Scope::Name(scope.into()) };
@@ -79,7 +89,7 @@ impl fmt::Display for Capability {
         write!(f, "{}:{}:", self.namespace, self.action)?;
         match &self.scope {
             Scope::Url(url) => write!(f, "{}{}", &url[..url::Position::AfterPath], &url[url::Position::AfterQuery..]),
-            Scope::Name(name) => f.write_str(name),
+            Scope::Name(name) | Scope::Export { path: name, .. } => f.write_str(name),
         }
     }
 }
@@ -137,6 +147,7 @@ impl Pattern {
                     glob(&self.scope.to_lowercase(), &name.to_lowercase())
                 }
                 (Scope::Name(name), _) => glob(&self.scope, name),
+                (Scope::Export { app, path }, _) => glob(&self.scope, app) || glob(&self.scope, path),
             }
     }
 
@@ -147,7 +158,16 @@ impl Pattern {
 
     /// Whether this matches all that `other` does, judging by how the two are written.
     pub fn covers(&self, other: &Self) -> bool {
-        glob(&self.namespace, &other.namespace) && glob(&self.action, &other.action) && glob(&self.scope, &other.scope)
+        // `APP` stands for `APP/*`.
+        let respelled = || other.scope.split_once('/').map_or(format!("{}/*", other.scope), |(app, _)| app.into());
+        glob(&self.namespace, &other.namespace)
+            && glob(&self.action, &other.action)
+            && (glob(&self.scope, &other.scope) || (other.namespace == "app" && glob(&self.scope, &respelled())))
+    }
+
+    /// Whether it is for apps of any name.
+    pub fn is_for_any_app(&self) -> bool {
+        self.scope.split('/').next() == Some("*")
     }
 }
 

@@ -1,5 +1,6 @@
 //! A write as the approver reads it: field by field, with nothing that could change its meaning left out.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -64,7 +65,10 @@ impl Request {
 
     /// What it asks for outright, and what else a server may take it for.
     pub fn capabilities(&self) -> Result<(Capability, Vec<Capability>)> {
-        let own = Capability::new(&self.namespace, &self.action, &self.location())?;
+        let own = match self.export() {
+            Some((app, export)) => Capability::export(app, export),
+            None => Capability::new(&self.namespace, &self.action, &self.location())?,
+        };
         let overrides = self.fields.iter().filter(|field| self.namespace == "http" && field.overrides_the_method());
         let other = |field: &Field| Capability {
             action: field.value.as_deref().unwrap_or_default().trim_matches(['"', ' ']).to_ascii_uppercase(),
@@ -73,6 +77,23 @@ impl Request {
         let others =
             overrides.map(other).map(Ok).chain(self.also.iter().map(|text| text.parse())).collect::<Result<_>>()?;
         Ok((own, others))
+    }
+
+    /// The app and export of a call. One with no `app` header is judged by its scope alone, as stored ledgers need.
+    fn export(&self) -> Option<(&str, &str)> {
+        let (app, export) =
+            self.scope.split_once('/').filter(|_| self.namespace == "app" && self.action == "invoke")?;
+        let names_it = |field: &Field| field.is_header("app") && field.value.as_deref() == Some(app);
+        self.fields.iter().any(names_it).then_some((app, export))
+    }
+
+    /// What two requests share if the second would do the first again. A call is the same call to any version.
+    pub fn identity(&self) -> Cow<'_, Self> {
+        let mut identity = Cow::Borrowed(self);
+        if self.export().is_some() {
+            identity.to_mut().fields.retain(|field| !field.is_header("code"));
+        }
+        identity
     }
 
     pub fn all_capabilities(&self) -> Result<Vec<Capability>> {
@@ -179,6 +200,10 @@ impl Field {
             Place::Json => under(name, &self.name) || under(name, self.name.get(1..).unwrap_or_default()),
             _ => *name == self.name,
         })
+    }
+
+    pub fn is_header(&self, name: &str) -> bool {
+        self.place == Place::Header && self.name == name
     }
 
     pub fn is_named_as(&self, other: &Self) -> bool {

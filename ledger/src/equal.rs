@@ -11,8 +11,8 @@ use sendonce_core::request::Request;
 use crate::index::Key;
 use crate::ledger::Ledger;
 
-fn is_unknown(effect: &Effect) -> bool {
-    effect.outcome() == Some(Outcome::OutcomeUnknown) && effect.finding.is_none()
+fn is_unsettled(effect: &Effect) -> bool {
+    effect.stage() == Stage::Sending || (effect.outcome() == Some(Outcome::OutcomeUnknown) && effect.finding.is_none())
 }
 
 impl Ledger {
@@ -40,9 +40,7 @@ impl Ledger {
         let mut latest = None;
         for found in self.equal(fingerprint)? {
             let (id, effect) = found?;
-            let is_open = effect.stage() == Stage::Sending
-                || (!effect.is_closed() && effect.outcome() != Some(Outcome::Rejected));
-            if is_open || is_unknown(&effect) {
+            if is_unsettled(&effect) || (!effect.is_closed() && effect.outcome() != Some(Outcome::Rejected)) {
                 return Ok(id);
             }
             latest.get_or_insert(id);
@@ -56,6 +54,13 @@ impl Ledger {
             }
             latest = Some(id);
         }
+    }
+
+    /// An equal write that is in flight or unknown.
+    pub fn unsettled(&self, request: &Request) -> Result<Option<EffectId>> {
+        let mut equal = self.equal(self.fingerprint(request))?;
+        let found = equal.find(|found| found.as_ref().map_or(true, |(_, effect)| is_unsettled(effect)));
+        Ok(found.transpose()?.map(|(id, _)| id))
     }
 
     /// The latest equal write with such an id, if it left `within` that time and is not sealed.

@@ -12,7 +12,7 @@ use sendonce_core::evidence::{Rehearsal, Report, Response};
 use sendonce_core::expect::{Condition, Expect, Findings};
 use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
-use sendonce_core::policy::{Decision, Policy, Rule};
+use sendonce_core::policy::Decision;
 use sendonce_core::request::{Field, Place, Request};
 use sendonce_core::rules::Shared;
 use sendonce_core::spec::{Files, Spec};
@@ -26,8 +26,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
+use crate::errands::Watch;
 use crate::fleet::Turn;
-use crate::process::{LONGEST_LINE, is_readable};
+use crate::process::{LONGEST_LINE, Process, is_readable};
 use crate::{Fleet, governor, mcp};
 
 const CALLER: &str = "app:";
@@ -79,32 +80,19 @@ impl Ask {
 }
 
 impl Call {
-    fn request(&self, policy: &Policy) -> Result<Request> {
+    fn request(&self) -> Result<Request> {
         let input = capture::json(&self.input).filter(|_| self.input.len() < LONGEST_LINE).ok_or_else(|| {
             Error::new("bad_input", "the input is not JSON that can be shown field by field", "Pass less than 8 MiB.")
         })?;
         let about = [
+            ("app", Some(self.app.name.clone())),
             ("export", Some(self.export.clone())),
             ("caller", self.caller.clone()),
             ("code", Some(self.digest.clone())),
         ];
         let about = about.into_iter().filter_map(|(name, value)| Some(Field::new(Place::Header, name, value?)));
-        let scope = self.app.name.clone();
-        let whole =
-            Request { namespace: "app".into(), action: "invoke".into(), scope, fields: Vec::new(), also: Vec::new() };
-        let narrow = Request { scope: format!("{}/{}", self.app.name, self.export), ..whole.clone() };
-        // The first rule wins, whether it names the app or one export of it.
-        let rank =
-            |rule: Option<Rule>| policy.rules.iter().position(|it| Some(it) == rule.as_ref()).unwrap_or(usize::MAX);
-        let ruling = policy.decide(&narrow)?;
-        let request = if rank(ruling.rule) >= rank(policy.decide(&whole)?.rule) {
-            whole
-        } else if ruling.decision == Decision::Approve && policy.needs(&whole)? > policy.needs(&narrow)? {
-            Request { also: vec![whole.capabilities()?.0.to_string()], ..narrow }
-        } else {
-            narrow
-        };
-        Ok(Request { fields: about.chain(input).collect(), ..request })
+        let (scope, fields) = (format!("{}/{}", self.app.name, self.export), about.chain(input).collect());
+        Ok(Request { namespace: "app".into(), action: "invoke".into(), scope, fields, also: Vec::new() })
     }
 }
 
@@ -113,15 +101,34 @@ impl Fleet {
         let shared = self.ledger.shared()?;
         let (policy, (call, request)) = (&shared.policy, self.call(&step, &asked_by, &shared)?);
         step.input = step.input.map(|_| Template::literal(&call.input));
+        let is_given = id.is_some();
+        let id = if is_given { id } else { self.unsettled(&call, &request)? };
         let is_known = id.as_ref().map_or(Ok(None), |id| self.ledger.find(id))?.is_some();
         if policy.decide(&request)?.decision == Decision::Read && !is_known {
             return self.read(&call, request, asked_by, cancel).await.map(|view| Asked::Read(view.into()));
         }
-        let (is_given, id) = (id.is_some(), id.map_or_else(|| self.ledger.id_for(&request, "call"), Ok)?);
+        let id = id.map_or_else(|| self.ledger.id_for(&request, "call"), Ok)?;
         // An equal call that is still open may have been worded another way.
-        let is_equal = !is_given && self.ledger.find(&id)?.is_some_and(|effect| effect.rehearsed.is_some());
-        let spec = if is_equal { self.ledger.spec(&id)? } else { Spec::new(id, purpose, vec![Step::Call(step)]) };
+        let equal =
+            self.ledger.find(&id)?.filter(|_| !is_given).and_then(|it| Some((it.stage(), it.rehearsed?.record)));
+        // Nobody should be asked to sign for a version that is gone.
+        if let Some((Stage::WaitingApproval, record)) = equal
+            && self.ledger.content::<Rehearsal>(&id, record)?.request != request
+        {
+            self.ledger.claim(&id, cancel).await?.rehearse(self, cancel).await?;
+        }
+        let spec =
+            if equal.is_some() { self.ledger.spec(&id)? } else { Spec::new(id, purpose, vec![Step::Call(step)]) };
         Ok(Asked::Effect(Submission { spec, files: Files::new(), asked_by }.into()))
+    }
+
+    /// The same call, if it is in flight or unknown. Stored ledgers also hold calls with no `app` header, in three forms.
+    fn unsettled(&self, call: &Call, request: &Request) -> Result<Option<EffectId>> {
+        let mut narrow = request.clone();
+        narrow.fields.retain(|field| !field.is_header("app"));
+        let whole = Request { scope: call.app.name.clone(), ..narrow.clone() };
+        let both = Request { also: vec![format!("app:invoke:{}", call.app.name)], ..narrow.clone() };
+        [request, &whole, &narrow, &both].into_iter().find_map(|it| self.ledger.unsettled(it).transpose()).transpose()
     }
 
     fn call(
@@ -141,7 +148,7 @@ impl Fleet {
             input,
             caller: asked_by.strip_prefix(CALLER).map(Into::into),
         };
-        call.request(&shared.policy).map(|request| (call, request))
+        call.request().map(|request| (call, request))
     }
 
     fn call_of(&self, spec: &Spec, shared: &Shared) -> Result<(Call, Request)> {
@@ -181,7 +188,7 @@ impl Fleet {
             signed()?;
         }
         let leave = Leave::Leased { _dispatch: attempt.lease(&request).await? };
-        Ok(expected(deliver(leave, turn, &call, &job.cancel).await, job.spec.expect.as_ref()))
+        Ok(expected(self.deliver(leave, turn, &call, &job.cancel).await, job.spec.expect.as_ref()))
     }
 
     /// A read is no effect: it is a note, shown in an effect's shape.
@@ -192,13 +199,10 @@ impl Fleet {
         asked_by: String,
         cancel: &CancellationToken,
     ) -> Result<EffectView> {
-        let Ending { outcome, report: Report { result, mut error, .. }, .. } = match self.approach(call, cancel).await {
-            Ok(turn) => deliver(Leave::Read, turn, call, cancel).await,
+        let Ending { outcome, report: Report { result, error, .. }, .. } = match self.approach(call, cancel).await {
+            Ok(turn) => self.deliver(Leave::Read, turn, call, cancel).await,
             Err(ending) => ending,
         };
-        if let Some(error) = error.as_mut().filter(|_| outcome == Outcome::OutcomeUnknown) {
-            (error.hint, error.retryable) = ("It was only a read. Run it again.".into(), true);
-        }
         // No erasure reaches a note, so it has neither the input nor the result.
         let fields = request.fields.iter().filter(|field| field.place == Place::Header).cloned().collect();
         let receipt =
@@ -212,9 +216,21 @@ impl Fleet {
             .map_err(|why| Error::new("internal", why.to_string(), "Report this."))?;
         Ok(EffectView { result: result.and_then(|json| RawValue::from_string(json).ok()), ..view })
     }
+
+    async fn deliver(&self, leave: Leave, turn: Turn, call: &Call, cancel: &CancellationToken) -> Ending {
+        let mut watch = turn.process.errands.watch(&self.ledger);
+        let mut ending = answer(&turn.process, &mut watch, call, cancel).await;
+        if let Some(error) = &mut ending.report.error {
+            if matches!(leave, Leave::Read) && ending.outcome == Outcome::OutcomeUnknown {
+                (error.hint, error.retryable) = ("It was only a read. Run it again.".into(), true);
+            }
+            watch.explain(error);
+        }
+        ending
+    }
 }
 
-async fn deliver(_leave: Leave, Turn { process, _permit }: Turn, call: &Call, cancel: &CancellationToken) -> Ending {
+async fn answer(process: &Process, watch: &mut Watch<'_>, call: &Call, cancel: &CancellationToken) -> Ending {
     let (name, limit) = (&call.app.name, call.app.timeout());
     let given_up = |why: String| {
         // It must not act on the call later, or be left behind on its queue.
@@ -223,12 +239,14 @@ async fn deliver(_leave: Leave, Turn { process, _permit }: Turn, call: &Call, ca
     };
     let answer = tokio::select! {
         answer = process.invoke(&call.export, &call.input, call.caller.as_deref()) => answer,
-        () = tokio::time::sleep(limit) => given_up(format!("it was stopped after {limit:?}")),
+        () = watch.outlast(limit) => given_up(format!("it was stopped after {limit:?}")),
         () = cancel.cancelled().then(|()| tokio::time::sleep(GRACE)) => given_up("its caller gave up".into()),
     };
     let failed = |said: &str| {
-        let message =
-            format!("{name} answered with the error {}", text::quote(&said.chars().take(4000).collect::<String>()));
+        let message = match said {
+            "" => format!("{name} answered with an error that has no text, as Python does when it passes `memory_mb`"),
+            _ => format!("{name} answered with the error {}", text::quote(&text::clip_to(said, 4000))),
+        };
         Ending::new(Outcome::Contradicted, Some(Error::new("app_error", message, "Correct the input, and call again.")))
     };
     match answer {

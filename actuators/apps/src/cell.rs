@@ -20,6 +20,7 @@ use url::Url;
 
 use crate::Fleet;
 use crate::code::Code;
+use crate::errands::Errands;
 use crate::folders::resolved;
 use crate::install::Installed;
 use crate::log::Log;
@@ -42,6 +43,7 @@ pub struct Cell {
     pub code: PathBuf,
     pub installed: Option<Installed>,
     pub log: Arc<Log>,
+    pub errands: Errands,
     /// Ends the app and all that serves it.
     pub stop: CancellationToken,
     root: TempDir,
@@ -87,6 +89,7 @@ impl Fleet {
             variables: Vec::new(),
             code: root.path().join("code"),
             installed: None,
+            errands: Errands::default(),
             log: Log::new(&app.name, secrets, self.echo.load(Ordering::Relaxed)).into(),
             _stopper: stop.clone().drop_guard(),
             stop,

@@ -70,8 +70,11 @@ impl Shell {
             }
         };
         tokio::join!(running, self.log.read(output)).0.map_err(|why| {
-            let hint = "Set SENDONCE_LOG=debug to see all that it prints. To download, `on_install` needs \
-                --install-from HOST, and a policy that lets that host be read.";
+            let mut hint = "Set SENDONCE_LOG=debug to see all that it prints.".to_owned();
+            if what.starts_with("on_install") {
+                hint +=
+                    " To download, `on_install` needs --install-from HOST, and a policy that lets that host be read.";
+            }
             Error::new("hook_failed", format!("{what} failed: {}", self.log.after(&why)), hint)
         })
     }

@@ -10,6 +10,8 @@ use sendonce_core::text;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 const LONGEST_LINE: usize = 64 << 10;
+/// How lines start that say nothing of a fault: the SDK's own, and what Node prints after an error.
+const NOISE: [&str; 3] = ["[berth:runtime]", "    at ", "Node.js v"];
 
 pub struct Log {
     name: String,
@@ -42,7 +44,7 @@ impl Log {
         } else {
             tracing::debug!("{}: {}", self.name, text::visible(&self.secrets.redact(line)));
         }
-        if !line.is_empty() && !line.starts_with("[berth:runtime]") {
+        if !line.is_empty() && !NOISE.iter().any(|start| line.starts_with(start)) {
             line.clone_into(&mut self.last.lock());
         }
     }

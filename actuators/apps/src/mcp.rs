@@ -1,7 +1,7 @@
 //! Other people's MCP servers. One becomes an app whose exports are the tools that it listed when it was added.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use sendonce_core::app::{Export, Runtime, Version};
@@ -17,6 +17,7 @@ use crate::process::{Process, START_TIME};
 use crate::{Fleet, program};
 
 const PROTOCOL: &str = "2025-06-18";
+const DOWNLOADERS: [&str; 4] = ["npx", "pnpx", "bunx", "uvx"];
 const MOST_TOOLS: usize = 1024;
 const LARGEST_LIST: usize = 8 << 20;
 
@@ -77,6 +78,11 @@ impl Server {
             return Err(refuse(format!("a name is {NAME_RULE}")));
         }
         let program = command.first_mut().ok_or_else(|| refuse("the command is empty".into()))?;
+        if let Some(tool) = DOWNLOADERS.iter().find(|tool| code.is_none() && Path::new(program).ends_with(tool)) {
+            let hint = "Install the server first, with `npm install` or `pip install`, and wrap the program that this \
+                gives, such as node_modules/.bin/NAME.";
+            return Err(Error::new("bad_app", format!("{tool} cannot download a server in the jail"), hint));
+        }
         if code.is_none_or(|code| code.file(program.trim_start_matches("./")).is_none()) {
             let found = std::path::absolute(program::on_path(program)?).map_err(|why| refuse(why.to_string()))?;
             *program = found.to_string_lossy().into();

@@ -52,9 +52,9 @@ impl Fleet {
         cell.set(TRUSTED, certificate.display());
         cell.set(&["NODE_USE_ENV_PROXY"], 1);
         let relay = Relay::new(self.ledger.clone(), self.holds.clone(), &format!("app-{}", app.name), as_caller(&app));
-        let stop = cell.stop.clone();
+        let (stop, errands) = (cell.stop.clone(), cell.errands.clone());
         self.see_through(async move {
-            relay.serve(&filter, writes, &stop).await;
+            relay.serve(&filter, writes, &stop, |id, gone| errands.tell(id, gone)).await;
             drop(gate);
         });
         Ok(())

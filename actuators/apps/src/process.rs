@@ -18,6 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::cell::Cell;
+use crate::errands::Errands;
 use crate::hooks::Shell;
 use crate::log::{Log, ending, read_line};
 use crate::{mcp, program};
@@ -35,6 +36,7 @@ pub type Reply = Result<String, String>;
 /// Dropping it kills the program.
 pub struct Process {
     pub app: Arc<Version>,
+    pub errands: Errands,
     state: Arc<State>,
     _stopper: DropGuard,
 }
@@ -87,10 +89,10 @@ impl Process {
     pub fn spawn(cell: Cell, command: Command) -> Result<Self> {
         let (jailed, (input, lines)) = (cell.jail.spawn(command)?, mpsc::channel(16));
         let (app, log, stop) = (cell.app.clone(), cell.log.clone(), cell.stop.clone());
-        let (waiting, cause, ended) = Default::default();
+        let (errands, (waiting, cause, ended)) = (cell.errands.clone(), Default::default());
         let state = Arc::new(State { log, input, waiting, cause, stop, ended });
         tokio::spawn(state.clone().attend(jailed, lines, cell));
-        Ok(Self { app, _stopper: state.stop.clone().drop_guard(), state })
+        Ok(Self { app, errands, _stopper: state.stop.clone().drop_guard(), state })
     }
 
     /// `caller` is the sibling that asks. The outer error says why no answer came.

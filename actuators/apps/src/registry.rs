@@ -77,8 +77,12 @@ impl Fleet {
         let adds = !matches!(change, Change::Remove { .. });
         let (app, code) = match change {
             Change::Add { folder, workspace, timeout_ms, install_from } => {
-                let workspace = resolved(workspace.as_deref().unwrap_or(Path::new(WORKSPACE)));
-                let (app, code) = manifest::load(&folder, &workspace, &install_from)?;
+                let registry = self.registry()?;
+                let workspace = |name: &str| {
+                    let earlier = registry.apps.get(name).map(|old| &*old.workspace);
+                    resolved(workspace.as_deref().or(earlier).unwrap_or(Path::new(WORKSPACE)))
+                };
+                let (app, code) = manifest::load(&folder, workspace, &install_from)?;
                 (Version { timeout_ms: timeout_ms.unwrap_or(app.timeout_ms), ..app }, code)
             }
             Change::Wrap(server) => server.examine(self).await?,
@@ -103,8 +107,22 @@ impl Fleet {
             let message = format!("an app cannot be given {}", folder.path.display());
             return Err(Error::new("bad_app", message, "Give a whole path outside the ledger's folder."));
         }
+        // Keys tend to lie beside a ledger, and a jail can hide one only by forbidding new files around it.
+        if let Some(folder) = app.folders.iter().find(|it| ledger.starts_with(&it.path)) {
+            let message = format!("{} contains the ledger, {}", folder.path.display(), ledger.display());
+            let hint =
+                "Give the app a folder of its own, as with --workspace, that holds no ledger and no private key.";
+            return Err(Error::new("bad_app", message, hint));
+        }
         app.secrets.iter().try_for_each(|name| cell::home_of(name, &shared.policy).map(drop))?;
-        Ok(others.into_iter().map(|other| folders::shared(app, other)).collect::<Result<Vec<_>>>()?.concat())
+        let shares = others.into_iter().map(|other| folders::shared(app, other)).collect::<Result<Vec<_>>>()?;
+        let takeover = registry.takes_over(&shared.policy, app).then(|| {
+            format!(
+                "It takes the place of the earlier {}, which an approver signed for or the policy trusts.",
+                app.name
+            )
+        });
+        Ok(shares.into_iter().flatten().chain(takeover).collect())
     }
 
     /// Nothing is recorded unless the signatures hold and `on_install` succeeds, in that order.

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call::as_caller;
 use crate::cell::Cell;
+use crate::errands::{Errands, HELD_TIME};
 use crate::log::read_line;
 use crate::process::LONGEST_LINE;
 use crate::{Ask, Asked, Fleet};
@@ -37,6 +38,7 @@ struct Link {
     fleet: Fleet,
     from: Arc<Version>,
     to: String,
+    errands: Errands,
     stop: CancellationToken,
 }
 
@@ -44,7 +46,8 @@ impl Fleet {
     pub(crate) fn open_siblings(&self, cell: &mut Cell) -> Result<()> {
         let from = cell.app.clone();
         for to in &from.siblings {
-            let link = Link { fleet: self.clone(), from: from.clone(), to: to.clone(), stop: cell.stop.clone() };
+            let (errands, stop) = (cell.errands.clone(), cell.stop.clone());
+            let link = Link { fleet: self.clone(), from: from.clone(), to: to.clone(), errands, stop };
             let path = format!("/run/berth/{to}/peers/{}/rpc.sock", from.name);
             cell.listen(&path, move |stream| link.clone().serve(stream))?;
         }
@@ -85,7 +88,9 @@ impl Link {
     async fn carry_out(self, export: String, input: Option<Box<RawValue>>) -> Result<EffectView> {
         let (ledger, since) = (&self.fleet.ledger, Instant::now());
         if !self.fleet.registry()?.app(&self.from.name).is_ok_and(|now| now.siblings.contains(&self.to)) {
-            return Err(Error::new("sibling_undeclared", format!("{} may no longer call it", self.from.name), ""));
+            let message =
+                format!("{} cannot call {}: it is under `app test`, or was replaced", self.from.name, self.to);
+            return Err(Error::new("sibling_undeclared", message, ""));
         }
         let step = Ask::step(self.to.clone(), export, input.as_deref())?;
         let ask = Ask { step, id: None, purpose: String::new(), asked_by: as_caller(&self.from) };
@@ -93,12 +98,13 @@ impl Link {
             Asked::Read(done) => *done,
             Asked::Effect(submission) => {
                 let id = &submission.spec.id;
+                self.errands.tell(id, &self.stop);
                 let waits = || ledger.effect(id).map(|effect| effect.stage() == Stage::WaitingApproval);
                 ledger.run(&submission, &self.fleet, &self.stop).await?;
                 if waits()? {
                     ledger.durable().await?;
                     tracing::info!("Held: {}", id.approval_command());
-                    while waits()? && since.elapsed() < self.from.timeout() && !self.stop.is_cancelled() {
+                    while waits()? && since.elapsed() < HELD_TIME && !self.stop.is_cancelled() {
                         tokio::time::sleep(POLL).await;
                     }
                     if !self.stop.is_cancelled() {

@@ -42,10 +42,13 @@ impl Fleet {
     async fn try_out(&self, app: &Arc<Version>, code: &Code, has_tests: bool) -> Result<Vec<Finding>> {
         let new_cell = async || {
             let mut cell = self.trial_cell(app, code).await?;
-            cell.open_folders().and_then(|()| self.bus.connect(&mut cell)).map(|()| cell)
+            cell.open_folders()?;
+            self.bus.connect(&mut cell)?;
+            // This ledger has no apps, so a call there is answered with why it cannot be made.
+            self.open_siblings(&mut cell).map(|()| cell)
         };
         let finding = |check: &str, result: Result<(), String>| Finding { check: check.into(), problem: result.err() };
-        let process = match async { Process::start(new_cell().await?).await }.await {
+        let mut process = match async { Process::start(new_cell().await?).await }.await {
             Err(Error { code, message, hint, .. }) if ["start_failed", "hook_failed"].contains(&&*code) => {
                 return Ok(vec![finding("start", Err(format!("{message}. {hint}")))]);
             }
@@ -54,6 +57,9 @@ impl Fleet {
         let (mut findings, is_python) = (vec![finding("start", Ok(()))], app.runtime == Runtime::Python);
         let stubs = if is_python { python_stubs(new_cell().await?).await? } else { Value::Null };
         for export in &app.exports {
+            if !process.is_alive() {
+                process = Process::start(new_cell().await?).await?;
+            }
             let input = stubs.get(&export.name).cloned().unwrap_or_else(|| stub(export));
             findings.push(finding(&export.name, try_export(&process, export, &input).await));
         }
@@ -77,7 +83,7 @@ pub async fn test(folder: &Path, install_from: &[String]) -> Result<Vec<Finding>
     let place = tempfile::tempdir().map_err(cell::failed)?;
     let workspace = resolved(place.path()).join("workspace");
     std::fs::create_dir(&workspace).map_err(cell::failed)?;
-    let (mut app, code) = manifest::load(folder, &workspace, install_from)?;
+    let (mut app, code) = manifest::load(folder, |_| workspace.clone(), install_from)?;
     app.folders.retain(|folder| folder.path.starts_with(&workspace));
     app.hosts.clear();
     let origins = app.install_from.iter().map(|host| host.clone().try_into()).collect::<Result<_>>()?;
@@ -114,7 +120,8 @@ fn stub(export: &Export) -> Value {
 
 async fn try_export(process: &Process, export: &Export, input: &Value) -> Result<(), String> {
     let answer = timeout(CALL_TIME, process.invoke(&export.name, &input.to_string(), None)).await;
-    let result = answer.map_err(|_| "it did not answer within 30 seconds")???;
+    let late = "it did not answer within 30 seconds";
+    let result = answer.map_err(|_| late).inspect_err(|why| process.kill(why))???;
     let result: Value = serde_json::from_str(&result).map_err(|_| "its result is not JSON")?;
     let fits = |name: &str, kind: &str| std::mem::discriminant(&result[name]) == std::mem::discriminant(&sample(kind));
     // An optional field may be null, but not left out.

@@ -57,11 +57,14 @@ impl Relay {
     }
 
     /// Serves what [`Filter::new`] gave until `stop`, and returns once each send under way has its outcome.
+    ///
+    /// `taken` is told each write's effect, with the token that says when its client has gone.
     pub async fn serve(
         self: Arc<Self>,
         filter: &Arc<Filter>,
         mut writes: mpsc::Receiver<Write>,
         stop: &CancellationToken,
+        taken: impl Fn(&EffectId, &CancellationToken),
     ) {
         let (mut serving, mut tick) = (JoinSet::new(), tokio::time::interval(NOTE_EVERY));
         let mut clients = HashMap::new();
@@ -79,6 +82,7 @@ impl Relay {
                     }
                     Ok(id) => {
                         let (authorization, gone) = (write.authorization(), write.gone.clone());
+                        taken(&id, &gone);
                         let relay = self.clone().relay(id.clone(), write, Staged::so_far(filter), stop.clone());
                         clients.insert(serving.spawn(relay).id(), Client { effect: id, authorization, gone });
                     }

@@ -64,7 +64,7 @@ pub struct Source {
     /// The folder with berth.yml.
     #[arg(value_name = "DIR", value_parser = whole)]
     folder: PathBuf,
-    /// The folder that stands for /workspace in its capabilities.
+    /// The folder that stands for /workspace in its capabilities. A new version keeps the last one's.
     #[arg(long, value_name = "FOLDER", value_parser = whole)]
     workspace: Option<PathBuf>,
     /// A host that its on_install may download from, under policy.
@@ -205,7 +205,8 @@ impl Source {
 async fn change(context: &Context, change: Change, signing: &Signing) -> Result<u8> {
     let proposal = context.call(ProposeApp { change: change.clone() }).await?;
     let text = ToSign { statement: proposal.statement, warnings: proposal.warnings };
-    let shown = |error: &Error| tell(text.statement.lines().filter(|_| error.code == "bad_usage"));
+    let lines = || text.statement.lines().chain(text.warnings.iter().map(String::as_str));
+    let shown = |error: &Error| tell(lines().filter(|_| error.code == "bad_usage"));
     let Some(proofs) = signing.proofs(context, &text, proposal.needs > 0).inspect_err(shown)? else { return Ok(0) };
     let removes = matches!(change, Change::Remove { .. });
     let app = context.call(ChangeApp { change, proofs }).await?;

@@ -166,7 +166,10 @@ impl Present for EffectView {
                 .iter()
                 .map(|response| format!("  answer    {} {}", response.status, text::clip(response.body.trim()))),
         );
-        lines.extend(self.result.iter().map(|result| format!("  result    {}", text::clip(result.get()))));
+        lines.extend(self.result.iter().map(|result| {
+            let shown = text::clip(result.get());
+            format!("  result    {shown}{}", if shown == result.get() { "" } else { " (--json gives all of it)" })
+        }));
         let stopped = self.traffic.iter().filter(|passage| passage.fate == Fate::Stopped).take(5);
         lines.extend(stopped.map(|passage| format!("  stopped   {} ({})", passage.capability, passage.detail)));
         lines.extend(self.approvals_needed.iter().map(|needs| format!("  needs     {needs} approvers")));

@@ -80,7 +80,7 @@ impl Command {
         let (address, certificate) = (gate.address(), certificate.to_string_lossy().into());
         context.output.print(&Listening { address, proxy: format!("http://{address}"), certificate, spki });
         let relay = Relay::new(ledger.clone(), host.surfaces.holds.clone(), "gate", call.caller.clone());
-        relay.serve(&filter, writes, &call.cancel).await;
+        relay.serve(&filter, writes, &call.cancel, |_, _| ()).await;
         ledger.durable().await.map(|()| 0)
     }
 }

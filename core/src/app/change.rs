@@ -1,6 +1,6 @@
 //! Which apps a ledger has: a fold over the notes of one topic. Each version's files are a topic of their own.
 //!
-//! The host runs [`Registry::check`] before it appends a change, and the verifier runs it over a pack.
+//! The host runs [`Registry::check`] before it appends a change, and the verifier runs [`Registry::audit`] over a pack.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::version::{Version, digest_of};
+use crate::capability::{Capability, Fit, Pattern};
 use crate::id::RecordId;
+use crate::policy::{Decision, Policy};
 use crate::record::{Event, Payload, Stored, Subject};
 use crate::rules::{Shared, require};
 use crate::signature::{Namespace, Signed};
@@ -36,6 +38,8 @@ pub struct Registry {
     pub head: Option<RecordId>,
     pub changes: usize,
     pub apps: BTreeMap<String, Arc<Version>>,
+    /// Each name that an app has had, and whether an approver ever signed for it.
+    names: BTreeMap<String, bool>,
 }
 
 impl Registry {
@@ -52,14 +56,36 @@ impl Registry {
         Ok(Entry { name: name.into(), app, statement, signed: Vec::new() })
     }
 
-    /// How many approvers must sign it.
-    pub fn needs(&self, shared: &Shared, Entry { name, app, .. }: &Entry) -> usize {
+    /// How many approvers must sign a new change.
+    pub fn needs(&self, shared: &Shared, entry: &Entry) -> usize {
+        let takes_over = entry.app.as_ref().is_some_and(|app| self.takes_over(&shared.policy, app));
+        if takes_over { shared.policy.needs_for_a_change() } else { self.least(shared, entry) }
+    }
+
+    /// Whether it would inherit the trust that an earlier app of its name had, from an approver or from the policy.
+    pub fn takes_over(&self, policy: &Policy, app: &Version) -> bool {
+        let rules = policy.rules.iter().filter(|rule| rule.decision < Decision::Approve).map(|rule| &rule.pattern);
+        // A pattern for every app gives this name nothing that a new one lacks.
+        let trusts = |pattern: &Pattern| {
+            let mut calls = app.exports.iter().map(|export| Capability::export(&app.name, &export.name));
+            !pattern.is_for_any_app() && calls.any(|call| pattern.matches(&call, Fit::Exact))
+        };
+        let mut patterns = rules.chain(policy.standing.iter().map(|standing| &standing.pattern));
+        self.names.get(&app.name).is_some_and(|was_signed| *was_signed || patterns.any(trusts))
+    }
+
+    /// How many must have signed a recorded change. Stored ledgers hold unsigned takeovers, so those are not counted.
+    fn least(&self, shared: &Shared, Entry { name, app, .. }: &Entry) -> usize {
         let loosens = self.governs(name) || app.as_ref().is_some_and(|app| !app.powers().is_empty());
         if loosens { shared.policy.needs_for_a_change() } else { 0 }
     }
 
     /// Whether the change may come next.
     pub fn check(&self, shared: &Shared, entry: &Entry) -> Result<()> {
+        self.check_for(shared, entry, self.needs(shared, entry))
+    }
+
+    fn check_for(&self, shared: &Shared, entry: &Entry, needs: usize) -> Result<()> {
         let (Entry { name, app, statement, signed }, policy) = (entry, &shared.policy);
         require(app.as_ref().is_none_or(|app| app.name == *name), "app_misplaced", "the app is under another's name")?;
         statement::compare(statement, &self.statement(shared, name, app.as_ref())?)?;
@@ -68,7 +94,6 @@ impl Registry {
             require(signed.covers(statement.as_bytes()), "signature_invalid", "the signature is for another text")?;
         }
         let signers: BTreeSet<_> = signed.iter().map(|it| &it.approver).filter(|it| !policy.is_limited(it)).collect();
-        let needs = self.needs(shared, entry);
         if signers.len() < needs {
             let message = format!("this takes {needs} of the approvers without limits, and {} signed", signers.len());
             let hint = "Get the text with --print, have the others sign it, and pass each with --signature.";
@@ -78,7 +103,8 @@ impl Registry {
     }
 
     /// For a change that is known to have passed.
-    pub fn take(&mut self, id: RecordId, Entry { name, app, .. }: Entry) {
+    pub fn take(&mut self, id: RecordId, Entry { name, app, signed, .. }: Entry) {
+        *self.names.entry(name.clone()).or_default() |= !signed.is_empty();
         (self.head, self.changes) = (Some(id), self.changes + 1);
         self.apps.remove(&name);
         self.apps.extend(app.map(|app| (name, app.into())));
@@ -101,7 +127,7 @@ impl Registry {
             }
             (Some(content), None) if self.head == record.prev => {
                 let entry = content.decode()?;
-                self.check(shared, &entry).map(|()| self.take(*id, entry))
+                self.check_for(shared, &entry, self.least(shared, &entry)).map(|()| self.take(*id, entry))
             }
             _ => Ok(()),
         }

@@ -98,7 +98,7 @@ impl Policy {
     fn rule_carried(&self, capability: Capability, carrier: Option<&Capability>, subresource: bool) -> Ruling {
         let url = match &capability.scope {
             Scope::Url(url) => Some(url),
-            Scope::Name(_) => None,
+            Scope::Name(_) | Scope::Export { .. } => None,
         };
         let named = url.is_some_and(|url| self.origins.iter().any(|origin| origin.names(url)));
         let out_of_a_wildcards_reach = !named && url.is_some_and(is_private);

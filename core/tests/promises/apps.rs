@@ -2,7 +2,9 @@
 
 use sendonce_core::app::{Entry, Registry, Runtime, TOPIC, Version, code_topic, digest};
 use sendonce_core::cbor;
+use sendonce_core::policy::Policy;
 use sendonce_core::record::{Event, Subject};
+use sendonce_core::request::{Field, Place, Request};
 use sendonce_core::signature::{Namespace, Signed};
 
 use crate::ORIGIN;
@@ -18,12 +20,16 @@ fn governor() -> Version {
     Version { governs: true, ..plain() }
 }
 
-fn entry(book: &Book, app: Option<Version>, signers: &[&'static str]) -> Entry {
+fn registry(book: &Book) -> Registry {
     let mut registry = Registry::default();
     for (stored, payloads) in book.records.iter().filter(|it| it.0.record.subject == Subject::Topic(TOPIC.into())) {
         registry.take(stored.id, payloads[0].decode().unwrap());
     }
-    let entry = registry.propose(&book.shared, "notes", app).unwrap();
+    registry
+}
+
+fn entry(book: &Book, app: Option<Version>, signers: &[&'static str]) -> Entry {
+    let entry = registry(book).propose(&book.shared, "notes", app).unwrap();
     let sign = |person: Person| {
         let proof = person.sign(Namespace::Policy, &entry.statement);
         Signed::new(entry.statement.as_bytes(), proof, &person.policy(ORIGIN)).unwrap()
@@ -71,5 +77,43 @@ fn an_apps_files_have_their_digest_and_no_erasure_hides_a_change() {
     breaks("app_misplaced", |it| {
         let entry = entry(it, Some(plain()), &[]);
         note(it, TOPIC, &["earlier"], &entry)
+    });
+}
+
+fn call(scope: &str, headers: &[(&str, &str)]) -> Request {
+    let fields = headers.iter().map(|(name, value)| Field::new(Place::Header, *name, *value)).collect();
+    Request { namespace: "app".into(), action: "invoke".into(), scope: scope.into(), fields, also: Vec::new() }
+}
+
+fn added_in_turn(rules: &[&str]) -> Policy {
+    let one = |rule: &str| Policy { rules: vec![rule.to_owned().try_into().unwrap()], ..Policy::default() };
+    rules.iter().fold(Policy::default(), |policy, rule| policy.with(&one(rule)).unwrap())
+}
+
+#[test]
+fn a_new_rule_is_not_hidden_by_an_earlier_one_for_its_app() {
+    let add = call("js/add", &[("app", "js")]);
+    for (first, then) in [("js", "js/add"), ("js", "js/*"), ("js/*", "js"), ("js/*", "js/add"), ("*s", "js/add")] {
+        let policy = added_in_turn(&[&format!("allow app:invoke:{first}"), &format!("deny app:invoke:{then}")]);
+        assert_eq!(policy.decide(&add).unwrap().decision.to_string(), "deny", "{first}, then {then}");
+    }
+    let exception = added_in_turn(&["allow app:invoke:js/add", "deny app:invoke:js"]);
+    assert_eq!(exception.decide(&add).unwrap().decision.to_string(), "allow");
+}
+
+#[test]
+fn a_stored_call_with_no_app_header_is_judged_by_its_scope_alone() {
+    let policy = added_in_turn(&["allow app:invoke:js"]);
+    let decision = |scope| policy.decide(&call(scope, &[("export", "add")])).unwrap().decision.to_string();
+    assert_eq!([decision("js"), decision("js/add")], ["allow", "approve"]);
+}
+
+#[test]
+fn a_stored_unsigned_takeover_is_still_followed_and_a_new_one_is_refused() {
+    breaks("statement_mismatch", |it| {
+        change(it, Some(plain()), &["ana"]);
+        let unsigned = entry(it, Some(plain()), &[]);
+        assert_eq!(registry(it).check(&it.shared, &unsigned).unwrap_err().code, "signature_required");
+        note(note(it, TOPIC, &[], &unsigned), TOPIC, &[], &unsigned)
     });
 }

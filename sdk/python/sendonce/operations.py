@@ -445,6 +445,7 @@ AppView = TypedDict('AppView', {
     'hooks': 'NotRequired[list[str]]',
     'not_provided': 'list[str]',
     'exports': 'list[ExportView]',
+    'governs': 'NotRequired[bool]',
 })
 
 AppListing = TypedDict('AppListing', {

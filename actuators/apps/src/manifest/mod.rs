@@ -4,7 +4,7 @@ mod lines;
 mod node;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sendonce_core::app::{Export, Runtime, Version};
 use sendonce_core::document::Document;
@@ -32,13 +32,13 @@ const KEYS: &[&str] = &[
     "governance", "resources", "expose", "on_install", "on_agent_ready",
 ];
 
-/// The app in a folder. `workspace` is the folder that stands for `/workspace`.
-pub fn load(folder: &Path, workspace: &Path, install_from: &[String]) -> Result<(Version, Code)> {
+/// The app in a folder. `workspace` gives the folder that stands for `/workspace`, from the app's name.
+pub fn load(folder: &Path, workspace: impl Fn(&str) -> PathBuf, install_from: &[String]) -> Result<(Version, Code)> {
     let code = tokio::task::block_in_place(|| Code::read(folder))?;
     Ok((Version { install_from: names::hosts(install_from)?, ..read(&code, workspace)? }, code))
 }
 
-fn read(code: &Code, workspace: &Path) -> Result<Version> {
+fn read(code: &Code, workspace: impl Fn(&str) -> PathBuf) -> Result<Version> {
     let refuse = |message: String| Error::new("bad_manifest", message, "docs/apps.md lists what berth.yml may hold.");
     let bytes = code.file(FILE).filter(|bytes| bytes.len() <= LARGEST);
     let source = text::decode(bytes.ok_or_else(|| refuse(format!("the folder has no {FILE} of up to 256 KiB")))?)?;
@@ -54,10 +54,10 @@ fn read(code: &Code, workspace: &Path) -> Result<Version> {
     if faults.is_empty() { Ok(version) } else { Err(refuse(faults.join("; "))) }
 }
 
-fn version(root: &Node, code: &Code, workspace: &Path) -> Version {
+fn version(root: &Node, code: &Code, workspace: impl Fn(&str) -> PathBuf) -> Version {
     root.only(KEYS);
     let name = root.get("name").required().text(NAME_RULE, is_name).unwrap_or_default();
-    let mut app = Version::new(name, runtime(&root.get("runtime"), code), workspace.into());
+    let mut app = Version::new(name, runtime(&root.get("runtime"), code), workspace(name));
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
     let is_release = |text: &str| text.split('.').map(is_number).eq([true; 3]);
     app.version = root.get("version").required().text("like 1.0.0", is_release).unwrap_or_default().into();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::CallToolResult;
+use sendonce_apps::EVALUATE;
 use sendonce_core::Result;
 use sendonce_ledger::EffectView;
 use serde_json::value::{RawValue, to_raw_value};
@@ -76,6 +77,7 @@ impl Exports {
         let listing = self.route.call(ListApps::NAME, no_params(), &self.route.stop).await?;
         let apps = serde_json::from_str(listing.get()).map_or_else(|_| Vec::new(), |it: AppListing| it.apps);
         let mut exports: Vec<_> = apps.iter().flat_map(|app| app.exports.iter().map(move |it| (app, it))).collect();
+        exports.retain(|(app, export)| !(app.governs && export.name == EVALUATE));
         // A dot becomes an underscore, and the export that is spelled so keeps the name.
         exports.sort_by_key(|(_, export)| export.name.contains('.'));
         let mut names = HashSet::new();

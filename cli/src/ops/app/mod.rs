@@ -98,6 +98,9 @@ pub struct AppView {
     /// The capabilities that it declares and does not get.
     pub not_provided: Vec<String>,
     pub exports: Vec<ExportView>,
+    /// Whether it has a say on calls to other apps.
+    #[serde(default)]
+    pub governs: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -140,6 +143,7 @@ impl From<&Version> for AppView {
             hooks: hooks.collect(),
             not_provided: app.unmet.clone(),
             exports: exports.collect(),
+            governs: app.governs,
         }
     }
 }
