@@ -8,6 +8,7 @@ from support.marks import cases
 from support.messages import Hold
 from support.rpc import stdio
 from support.shop import RECEIPT
+from support.steps import effect, http
 
 
 def restored(host, new_host, name="again"):
@@ -18,19 +19,20 @@ def restored(host, new_host, name="again"):
     return again
 
 
-def test_the_hold_stops_allow_rules_and_standing_grants_until_an_approver_lifts_it(host, new_host, shop):
+def test_a_restore_drops_standing_grants_and_holds_allow_rules_until_an_approver_lifts_that(host, new_host, shop):
     host.change_policy("add", "--standing", f"small=http:POST:{shop.url}/payments until=2099-01-01 count=5")
-    again = restored(host, new_host)
+    host.change_policy("add", "--rule", f"allow http:POST:{shop.url}/free")
+    again, free = restored(host, new_host), effect(http("POST", f"{shop.url}/free"), id="free")
 
-    assert again("run", shop.by_http()).ending == WAITING
+    assert again("run", free).ending == WAITING
     assert "hold" in again.plain("policy", "show").out
     assert again("policy", "remove", "--hold").code != 0
     assert again.carry_out(shop.by_http("2.00", id="signed")).ending == CONFIRMED
 
     again.change_policy("remove", "--hold")
 
-    assert again("run", shop.by_http()).ending == CONFIRMED
-    assert again.audited() == {"pay-1": "confirmed", "signed": "confirmed"}
+    assert (again("run", free).ending, again("run", shop.by_http()).ending) == (CONFIRMED, WAITING)
+    assert again.audited() == {"free": "confirmed", "signed": "confirmed", "pay-1": None}
 
 
 def test_a_send_that_was_under_way_in_the_backup_is_unknown(allowing, new_host, shop):
@@ -84,11 +86,13 @@ def test_a_spoiled_backup_is_refused_and_leaves_no_ledger(host, new_host, spoil)
     assert not again.dir.exists() and not list(again.root.glob(".tmp*"))
 
 
-def test_a_restore_never_replaces_a_ledger(allowing, shop):
+def test_a_restore_never_replaces_a_ledger_and_only_a_backup_replaces_a_backup(allowing, shop):
     allowing.ok("backup", "--out", backup := allowing.root / "ledger.backup")
     receipt = allowing.ok("run", shop.by_http())["receipt"]
 
     assert allowing("restore", backup).code == FAILURE
+    assert allowing("pack", "--out", backup).code == BAD_INPUT
+    allowing.ok("backup", "--out", backup)
     assert allowing.ok("run", shop.by_http())["receipt"] == receipt
 
 

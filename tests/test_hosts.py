@@ -97,7 +97,9 @@ def test_a_host_that_is_paused_in_a_send_is_fenced(quick_fence, one, two, shop):
     answering.release()
     paused.process.send_signal(signal.SIGCONT)
 
-    assert taken_over.ending == UNKNOWN and paused.finish()["receipt"] == taken_over["receipt"]
+    woken = paused.finish()
+    assert taken_over.ending == UNKNOWN and woken["receipt"] == taken_over["receipt"]
+    assert "Another host gave pay-1 up" in woken.err
     assert len(shop.writes) == 1
 
 
@@ -175,6 +177,8 @@ def test_a_host_with_a_retired_key_still_sends_and_is_told_how_to_sign(one, two,
     two.ok("run", shop.by_http())
     assert "Copy host.key" in two("pack", "--out", "all.pack").advice
 
+    assert "FAIL  host's key" in two.plain("doctor").out
+
     shutil.copy(one.dir / "host.key", two.dir)
     assert two.audited() == {"pay-1": "confirmed"}
 
@@ -221,6 +225,18 @@ def test_an_embedded_ledger_moves_whole(blank, new_host, postgres, database):
     two = new_host("two").join(blank)
     assert not (two.dir / "log").exists() and two.ok("list").json == listed
     two.ok("verify", two.pack(), "--trust", v1 / "host.trust", "--extends", v1 / "whole.pack")
+
+
+def test_a_copy_from_before_the_move_is_refused_as_a_host(allowing, new_host, shop, postgres):
+    early, url = new_host("early").join(allowing), postgres.url()
+    allowing.ok("move", "--store", url)
+    allowing.ok("run", shop.by_http())
+
+    early.env["SENDONCE_STORE"] = url
+
+    assert early("run", shop.by_http()).error["code"] == "bad_store"
+    assert "another copy of this ledger" in early("move").advice
+    assert len(shop.writes) == 1
 
 
 def test_a_move_that_is_killed_is_finished_by_the_next_command(allowing, shop, postgres):

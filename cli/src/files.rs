@@ -50,7 +50,7 @@ fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::new("bad_file", format!("{} cannot be read: {why}", path.display()), "Check the path.")
 }
 
-/// The file appears whole or not at all, and never in place of a key or of one of a ledger's own files.
+/// The file appears whole or not at all, and never in place of a key, a backup or one of a ledger's own files.
 pub fn write<T>(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
     let folder = folder_of(path);
     let is_a_key = || read_text(path, SMALL).is_ok_and(|text| text.starts_with("-----BEGIN"));
@@ -60,6 +60,11 @@ pub fn write<T>(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<
     let draft = tempfile::NamedTempFile::new_in(folder).map_err(|why| unwritable(path, why.kind()))?;
     let mut out = BufWriter::with_capacity(1 << 18, draft.as_file());
     let result = fill(&mut out)?;
+    let holds_a_backup = |path: &Path| File::open(path).is_ok_and(sendonce_ledger::is_backup);
+    std::io::Write::flush(&mut out).map_err(|why| unwritable(path, why))?;
+    if holds_a_backup(path) && !holds_a_backup(draft.path()) {
+        return Err(unwritable(path, "it is a backup"));
+    }
     let flushed = out.into_inner().map_err(|why| why.into_error()).and_then(File::sync_all);
     flushed.and_then(|()| Ok(draft.persist(path)?)).map_err(|why| unwritable(path, why))?;
     Ok(result)

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use sendonce_actuators::web::Web;
-use sendonce_core::Result;
 use sendonce_core::spec::{Files, Spec};
-use sendonce_ledger::{Actuator, Ledger};
+use sendonce_core::{Error, Result};
+use sendonce_ledger::{Actuator, Ledger, is_in_postgres, is_ledger};
 use tokio_util::sync::CancellationToken;
 
 use crate::doors::resident::Options;
@@ -35,6 +35,12 @@ pub struct Host {
 
 impl Host {
     pub fn open(dir: &Path) -> Result<Arc<Self>> {
+        if std::env::var_os("SENDONCE_STORE").is_some() && is_ledger(dir) && !is_in_postgres(dir) {
+            let message = format!("SENDONCE_STORE is set, but the ledger in {} is in a file of its own", dir.display());
+            let hint =
+                "To join a ledger in PostgreSQL, copy the folder of one of its hosts. Otherwise unset the variable.";
+            return Err(Error::new("bad_store", message, hint));
+        }
         let (web, surfaces, machine, desktop, apps, options, metrics) = Default::default();
         Ok(Self { ledger: Ledger::open(dir)?, web, surfaces, machine, desktop, apps, options, metrics }.into())
     }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::server::conn::http1;
@@ -16,6 +17,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use sendonce_core::outcome::Outcome;
 use sendonce_core::record::Event;
 use sendonce_core::{Error, Result};
 use sendonce_ledger::Ledger;
@@ -24,6 +26,8 @@ use tokio::task::JoinSet;
 
 const MOST_CONNECTIONS: usize = 16;
 const TO_SCRAPE: Duration = Duration::from_secs(30);
+/// After this a scrape gets the last values, as when the database is down.
+const TO_READ: Duration = Duration::from_secs(5);
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
@@ -60,7 +64,7 @@ impl Metrics {
             }};
         }
         let timed = Labelled::<Histogram>::new_with_constructor(seconds);
-        Ok(Self {
+        let this = Self {
             operations: metric!("operation_seconds", "How long this host's operations took", timed),
             errors: metric!("errors", "This host's operations that failed", Labelled::<Counter>::default()),
             disk: metric!("disk_wait_seconds", "How long answers waited for the disk", seconds()),
@@ -73,7 +77,12 @@ impl Metrics {
             up: metric!("ledger_up", "1 if the log could be read just now", <Gauge>::default()),
             position: ledger.size()?.0.into(),
             registry,
-        })
+        };
+        // An alert on an increase would miss the first of a series that starts at 1.
+        for outcome in [Outcome::OutcomeUnknown, Outcome::Ambiguous, Outcome::NotObserved, Outcome::Contradicted] {
+            drop(this.outcomes.get_or_create(&[("outcome", outcome.to_string())]));
+        }
+        this.read(ledger).map(|()| this)
     }
 
     pub fn observe(&self, operation: &str, took: Duration, for_the_disk: Duration, error: Option<&Error>) {
@@ -102,10 +111,12 @@ impl Metrics {
         Ok(())
     }
 
-    fn answer(&self, path: &str, ledger: &Ledger) -> Response<String> {
+    async fn answer(self: Arc<Self>, is_for_metrics: bool, ledger: Ledger) -> Response<String> {
         let mut response = Response::new(String::new());
-        if path == "/metrics" {
-            self.up.set(tokio::task::block_in_place(|| self.read(ledger)).is_ok().into());
+        if is_for_metrics {
+            let this = self.clone();
+            let read = tokio::time::timeout(TO_READ, tokio::task::spawn_blocking(move || this.read(&ledger))).await;
+            self.up.set(matches!(read, Ok(Ok(Ok(())))).into());
             let _ = prometheus_client::encoding::text::encode(response.body_mut(), &self.registry);
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(FORMAT));
         } else {
@@ -120,7 +131,7 @@ impl Metrics {
         let listener = TcpListener::bind(address).await.map_err(refuse)?;
         tracing::info!("Metrics are at http://{}/metrics", listener.local_addr().map_err(refuse)?);
         let service = service_fn(move |request: http::Request<_>| {
-            std::future::ready(Ok::<_, Infallible>(self.answer(request.uri().path(), &ledger)))
+            self.clone().answer(request.uri().path() == "/metrics", ledger.clone()).map(Ok::<_, Infallible>)
         });
         Ok(async move {
             let mut connections = JoinSet::new();

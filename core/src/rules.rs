@@ -64,7 +64,7 @@ impl Shared {
     }
 
     fn room_for(&self, draw: &Draw, at: Time) -> Option<Used> {
-        self.policy.standing(&draw.standing).filter(|_| self.policy.hold.is_none())?.after(
+        self.policy.standing(&draw.standing)?.after(
             self.used.get(&draw.standing).copied().unwrap_or_default(),
             draw,
             at,
@@ -76,7 +76,6 @@ impl Shared {
         let refusal = |standing: &Standing| {
             let why = match self.policy.draw(standing, request) {
                 _ if at >= standing.until => "it has ended",
-                _ if self.policy.hold.is_some() => "the policy is on hold",
                 None => "the summed field is not there once, as a plain decimal",
                 Some(draw) => self.room_for(&draw, at).is_none().then_some("it has no room left")?,
             };

@@ -42,7 +42,7 @@ pub struct Backup {
 #[derive(Serialize)]
 pub struct Restored {
     pub backup: Time,
-    /// The effects that were open in the backup. None of them is ever sent again.
+    /// The effects that were open or being sent in the backup. None of them is ever sent again.
     pub unknown: Vec<EffectId>,
 }
 
@@ -94,8 +94,10 @@ impl Ledger {
         let draft = builder.permissions(Permissions::from_mode(0o700)).tempdir_in(parent).map_err(disk_error)?;
         let at = unpack(backup, draft.path())?;
         let ledger = Self::open(draft.path())?;
+        let sending = ledger.known().sending.clone();
         ledger.fsck(progress)?;
-        let restored = ledger.put_on_hold(at)?;
+        let mut restored = ledger.put_on_hold(at)?;
+        restored.unknown.extend(sending);
         drop(ledger);
         folder::rename(parent, draft.path(), &dir).map(|()| restored)
     }
@@ -124,6 +126,11 @@ impl Ledger {
         })?;
         Ok(open.into_keys().collect())
     }
+}
+
+pub fn is_backup(mut file: impl Read) -> bool {
+    let mut start = [0; MAGIC.len()];
+    file.read_exact(&mut start).is_ok() && start == MAGIC
 }
 
 /// Returns the backup's time.

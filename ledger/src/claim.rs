@@ -1,4 +1,4 @@
-//! The right to work on one effect, and the only source of a [`Dispatch`].
+//! The right to work on one effect.
 //!
 //! A claim is a lock of the kernel's, and of the database's if there is one, so it ends when its process dies or is
 //! fenced. Whoever gets a claim and finds a lease with no outcome therefore knows that the sender will never give one.
@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -17,8 +17,7 @@ use sendonce_core::id::EffectId;
 use sendonce_core::outcome::Outcome;
 use sendonce_core::policy::Decision;
 use sendonce_core::record::{Event, Subject};
-use sendonce_core::request::Request;
-use sendonce_core::rules::{self, Shared};
+use sendonce_core::rules::Shared;
 use sendonce_core::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
@@ -26,10 +25,6 @@ use crate::append::Draft;
 use crate::folder::{CLAIMS, open_private};
 use crate::ledger::Ledger;
 use crate::log::disk_error;
-
-/// Permission to perform one write. It exists only once its lease is on disk, and it cannot be cloned.
-#[derive(Debug)]
-pub struct Dispatch(());
 
 /// How an attempt ended, as its actuator saw it.
 #[derive(Debug)]
@@ -108,7 +103,7 @@ impl Ledger {
         }));
         if self.fold()?.sending.contains(id) {
             let error = unknown(&match claim.known()?.lease.map_or(0, |lease| lease.step) {
-                0 => "the host stopped after the lease, before an answer was recorded".into(),
+                0 => "the host stopped or was cut off after the lease, before an answer was recorded".into(),
                 step => format!("the host stopped at step {step}"),
             });
             claim.finish(Ending::new(Outcome::OutcomeUnknown, Some(error)))?;
@@ -162,15 +157,18 @@ impl Claim {
         }
     }
 
-    /// Starts a commit. It may take leases until [`Attempt::finish`].
-    pub(crate) fn attempt(&self, standing: bool, cancel: CancellationToken) -> Result<Attempt> {
-        let rehearsal = self.ledger().content(self.id(), rules::may_grant(&self.known()?)?.record)?;
-        Ok(Attempt(Arc::new(Trying { claim: self.clone(), rehearsal, standing, cancel, over: AtomicBool::new(false) })))
-    }
-
     /// Records an outcome. The log, not the actuator, decides whether anything may have left.
     pub fn finish(&self, mut ending: Ending) -> Result<()> {
         let effect = self.effect()?;
+        if is_over(&effect) {
+            let (id, outcome) = (self.id(), ending.outcome);
+            if outcome.follows_a_lease() {
+                tracing::warn!(
+                    "Another host gave {id} up as unknown, and that stands. This one saw it end as {outcome}."
+                );
+            }
+            return Ok(());
+        }
         match (effect.stage() == Stage::Sending, ending.outcome.follows_a_lease()) {
             (true, false) => {
                 let cause = ending.report.error.map_or("no answer was seen".into(), |error| error.message);
@@ -184,12 +182,10 @@ impl Claim {
         let (status, code) =
             (report.response.as_ref().map(|it| it.status), report.error.as_ref().map(|it| it.code.clone()));
         let event = Event::Finished { outcome, status, code };
-        tracing::debug!(%outcome, "finished");
         match self.append(|_| Ok(Draft::new(event.clone(), &report).with(&screenshots))) {
             Err(error) if matches!(&*error.code, "already_denied" | "erased") => Ok(()),
-            // Another host has spoken for this one, and what it recorded stands.
-            Err(_) if self.known().is_ok_and(|effect| effect.lease.is_some() && effect.ending.is_some()) => Ok(()),
-            other => other,
+            Err(_) if self.known().is_ok_and(|effect| is_over(&effect)) => Ok(()),
+            other => other.inspect(|()| tracing::debug!(%outcome, "finished")),
         }
     }
 
@@ -207,89 +203,21 @@ impl Claim {
     }
 
     /// Waits for the disk. A host that was paused meanwhile must not act, since its send may have been given up on.
-    async fn may_act(&self) -> Result<()> {
+    pub(crate) async fn may_act(&self) -> Result<()> {
         self.ledger().durable().await?;
         let is_sending = self.ledger().fold()?.sending.contains(self.id());
         if is_sending { self.is_held() } else { Err(fenced()) }
     }
 }
 
-/// A commit under way.
-#[derive(Clone)]
-pub struct Attempt(Arc<Trying>);
-
-struct Trying {
-    claim: Claim,
-    rehearsal: Rehearsal,
-    /// Whether it rests on a standing grant.
-    standing: bool,
-    cancel: CancellationToken,
-    over: AtomicBool,
-}
-
-impl Attempt {
-    pub fn rehearsal(&self) -> &Rehearsal {
-        &self.0.rehearsal
-    }
-
-    /// Takes the effect's one lease, if `request` is the rehearsed one and grant, policy and expiry still hold.
-    pub async fn lease(&self, request: &Request) -> Result<Dispatch> {
-        let leased = |shared: &Shared| {
-            let full = || Error::new("bound_reached", "the standing grant has no room for it", "Have it approved.");
-            let draw = self.0.standing.then(|| shared.draw_for(request, self.0.claim.ledger().now()).ok_or_else(full));
-            Ok(Event::Leased { policy: shared.version, process: std::process::id(), draw: draw.transpose()? })
-        };
-        self.dispatch(request, leased).await
-    }
-
-    /// Whether that follow-up is yet to be leased.
-    pub fn is_unused(&self, number: u8) -> bool {
-        self.0.claim.effect().is_ok_and(|effect| effect.lease.is_some_and(|lease| !lease.followed_up.contains(&number)))
-    }
-
-    /// Takes the lease of a follow-up, `after` the effect's write was answered with that status.
-    pub async fn follow_up(&self, request: &Request, number: u8, after: u16) -> Result<Dispatch> {
-        self.dispatch(request, |shared| Ok(Event::FollowedUp { policy: shared.version, number, after })).await
-    }
-
-    /// Records that a leased send of many steps is about to take this one, counting from 1.
-    pub async fn reach(&self, step: u32) -> Result<()> {
-        self.0.claim.append(|_| Ok(Draft::bare(Event::Reached { step })))?;
-        self.0.claim.may_act().await
-    }
-
-    /// No lease can be taken from here on, so `not_sent` stays true.
-    pub fn finish(&self, ending: Ending) -> Result<()> {
-        self.0.over.store(true, Ordering::SeqCst);
-        // Another effect took the last of the standing grant, so this one waits for an approver like any other.
-        if ending.outcome == Outcome::NotSent
-            && ending.report.error.as_ref().is_some_and(|error| error.code == "bound_reached")
-        {
-            return Ok(());
-        }
-        self.0.claim.finish(ending)
-    }
-
-    async fn dispatch(&self, request: &Request, event: impl Fn(&Shared) -> Result<Event>) -> Result<Dispatch> {
-        self.0.claim.append(|shared| {
-            if self.0.over.load(Ordering::SeqCst) || self.0.cancel.is_cancelled() {
-                return Err(cancelled());
-            }
-            Ok(Draft::new(event(shared)?, request))
-        })?;
-        self.0.claim.may_act().await?;
-        tracing::debug!("leased");
-        Ok(Dispatch(()))
-    }
+/// Under a claim that was not yet finished, this means that another host has spoken for this one.
+fn is_over(effect: &Effect) -> bool {
+    effect.lease.is_some() && effect.ending.is_some()
 }
 
 fn fenced() -> Error {
     let message = "this host was silent for too long, and another has taken the effect over";
     Error::new("fenced", message, "Run it again for its outcome.").retryable()
-}
-
-pub fn cancelled() -> Error {
-    Error::new("cancelled", "it was cancelled before the write left", "Run it again to go on.").retryable()
 }
 
 pub fn unknown(cause: &str) -> Error {

@@ -16,7 +16,8 @@ use sendonce_core::{Error, Result, capture, rules, text};
 use tokio_util::sync::CancellationToken;
 
 use crate::append::Draft;
-use crate::claim::{Attempt, Claim, Ending};
+use crate::attempt::Attempt;
+use crate::claim::{Claim, Ending};
 use crate::ledger::Ledger;
 
 /// Runs an effect's steps. It can write only with a `Dispatch`, and only a commit is given the means to get one.

@@ -45,7 +45,11 @@ pub fn rename(dir: &Path, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Resul
 }
 
 pub fn is_ledger(dir: &Path) -> bool {
-    dir.join(NOTE).exists() || dir.join(STORE).exists() || (dir.join(LOG).exists() && dir.join(KEY).exists())
+    dir.join(NOTE).exists() || is_in_postgres(dir) || (dir.join(LOG).exists() && dir.join(KEY).exists())
+}
+
+pub fn is_in_postgres(dir: &Path) -> bool {
+    dir.join(STORE).exists() || dir.join(SEEN).exists()
 }
 
 pub fn require_no_ledger(dir: &Path) -> Result<()> {
@@ -123,12 +127,14 @@ fn finish_move(dir: &Path, database: &Database) -> Result<()> {
 
 fn address(dir: &Path) -> Result<Option<Address>> {
     let hint = "Copy it from another host of this ledger.";
-    let refuse = |_| Error::new("ledger_damaged", format!("{STORE} does not hold a store's address"), hint);
+    let refuse =
+        || Error::new("ledger_damaged", format!("{STORE} is missing, or does not hold a store's address"), hint);
     match fs::read(dir.join(STORE)) {
+        Err(why) if why.kind() == ErrorKind::NotFound && dir.join(SEEN).exists() => Err(refuse()),
         Err(why) if why.kind() == ErrorKind::NotFound => Ok(None),
         read => {
             let bytes = read.map_err(|why| disk_error(why).at(dir.display()))?;
-            serde_json::from_str(&sendonce_core::text::decode(&bytes)?).map(Some).map_err(refuse)
+            serde_json::from_str(&sendonce_core::text::decode(&bytes)?).map(Some).map_err(|_| refuse())
         }
     }
 }

@@ -37,7 +37,9 @@ impl Keys {
     /// Any key that this ledger has had will do for all but signing.
     pub fn of(dir: &Path, shared: &Shared) -> Result<Self> {
         let is_known = |keys: &Self| keys.public() == shared.host || shared.retired.contains(&keys.public());
-        let wrong = || damaged(format!("{KEY} is missing, or is not this ledger's key"));
+        let hint =
+            "Put the right one back: it is in every copy of this folder, and `restore` takes it out of a backup.";
+        let wrong = || Error { hint: hint.into(), ..damaged(format!("{KEY} is missing, or is not this ledger's key")) };
         Self::read(dir, KEY).filter(is_known).ok_or_else(wrong)
     }
 
@@ -70,6 +72,11 @@ impl Ledger {
             let hint = format!("Copy {KEY} from the host that rotated it. If that was this one, try again.");
             Error::new("key_retired", format!("this folder's {KEY} is not the ledger's present key"), hint)
         })
+    }
+
+    /// Whether this folder has the key that packs and backups take.
+    pub fn can_sign(&self) -> Result<()> {
+        self.keys(&*self.shared()?).map(drop)
     }
 
     /// Makes a new key, records it under the old one's signature, and destroys the old one.

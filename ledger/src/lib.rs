@@ -5,6 +5,7 @@
 
 mod append;
 mod approve;
+mod attempt;
 mod backup;
 mod claim;
 mod engine;
@@ -23,11 +24,12 @@ mod store;
 mod topic;
 mod view;
 
-pub use backup::{Backup, Restored};
-pub use claim::{Attempt, Claim, Dispatch, Ending, cancelled, unknown};
+pub use attempt::{Attempt, Dispatch, cancelled};
+pub use backup::{Backup, Restored, is_backup};
+pub use claim::{Claim, Ending, unknown};
 pub use engine::{Actuator, Job, Reading, Rehearsed, Submission};
 pub use export::Checked;
-pub use folder::{is_ledger, random};
+pub use folder::{is_in_postgres, is_ledger, random};
 pub use ledger::{Clock, Ledger, Machine};
 pub use list::Listing;
 pub use store::file::Disk;

@@ -53,7 +53,8 @@ impl Command {
                 }
                 let checked = Ledger::move_to(&context.dir, &store, progress("Moving"))?.fsck(progress("Checking"))?;
                 let moved = format!("PostgreSQL now holds the {}.", count(checked.records, "record"));
-                let next = format!("Another host joins with a copy of {}.", context.dir.display());
+                let next =
+                    format!("Another host joins with a new copy of {}. Use no earlier copy.", context.dir.display());
                 output.print_as(&checked, || vec![moved, next])
             }
         })
@@ -70,8 +71,10 @@ impl Present for Restored {
         }
         let next = [
             "An id that was first used after that looks new, so every write now needs an approver.",
-            "Next: make again any change of policy or erasure since then. Once no agent will repeat an id of that time:",
-            "  sendonce policy remove --hold --key PRIVATE_KEY",
+            "Next: stop every host of the old ledger for good, or both may send the same effect.",
+            "Make again any change of policy, standing grant or erasure since the backup.",
+            "Then, once no agent will repeat an id of the lost time, lift the hold:",
+            "  sendonce policy remove --hold --key PRIVATE_KEY --dir THIS_FOLDER",
         ];
         lines.into_iter().chain(next.map(String::from)).collect()
     }

@@ -69,7 +69,7 @@ impl Policy {
         }
         let mut next = self.clone();
         if less.hold.is_some() {
-            next.hold.take().ok_or_else(|| absent("a hold"))?;
+            next.hold.take().ok_or_else(|| absent("hold"))?;
         }
         for origin in &less.origins {
             take(&mut next.origins, origin, |old| old == origin)?;
@@ -131,7 +131,7 @@ impl Policy {
             .chain(standing)
             .chain(secrets)
             .chain(certificates)
-            .chain(self.hold.map(|hold| format!("hold on allow rules and standing grants: {hold}")));
+            .chain(self.hold.map(|hold| format!("hold on allow rules: {hold}")));
         lines.map(|line| text::visible(&line).into_owned()).collect()
     }
 }

@@ -17,10 +17,11 @@ pub struct Hold {
 }
 
 impl Policy {
-    /// Invitations go, since they may have been used meanwhile.
+    /// Invitations and standing grants go, since they may have been used up meanwhile.
     pub fn restored(&self, backup: Time, now: Time) -> Self {
         let from = self.hold.map_or(backup, |earlier| earlier.from.min(backup));
-        let mut next = Self { hold: Some(Hold { from, to: now }), invitations: Vec::new(), ..self.clone() };
+        let mut next =
+            Self { hold: Some(Hold { from, to: now }), invitations: Vec::new(), standing: Vec::new(), ..self.clone() };
         next.limits = self.limits.iter().filter(|limit| next.knows(&limit.approver)).cloned().collect();
         next
     }

@@ -52,7 +52,8 @@ pub async fn run(context: &Context) -> u8 {
     let mut diagnosis = Diagnosis::default();
     if let Some(socket) = &context.socket {
         let fix = "Start it (systemctl start sendonce), and join its group (usermod -aG sendonce-agents USER).";
-        let answer = ask_the_host(context).await.map_err(|error| fault(error.message, fix));
+        let advised = |error: Error| if error.code.starts_with("store_") { error } else { fault(error.message, fix) };
+        let answer = ask_the_host(context).await.map_err(advised);
         diagnosis.require("host", answer.map(|()| format!("{} answers", socket.display())));
     }
     // An agent that has only a socket needs nothing else on its machine.
@@ -71,6 +72,9 @@ async fn ask_the_host(context: &Context) -> Result<()> {
 async fn examine(context: &Context, diagnosis: &mut Diagnosis) {
     diagnosis.require("ledger", context.host().and_then(|host| storage::privacy(host.ledger.dir())));
     let host = context.host().ok();
+    if let Some(host) = host {
+        diagnosis.require("host's key", host.ledger.can_sign().map(|()| "it is the present one".into()));
+    }
     storage::examine(&context.dir, diagnosis);
     if let Some(Err(error)) = host.map(|host| policy::examine(host, diagnosis)) {
         diagnosis.require("policy", Err(error));

@@ -16,6 +16,9 @@ pub fn privacy(dir: &Path) -> Result<String> {
     let is_open = |name: &&str| dir.join(name).metadata().is_ok_and(|about| about.permissions().mode() & 0o077 != 0);
     match ["log", "store.json", "host.key", "gate.key"].into_iter().find(is_open) {
         Some(name) => Err(fault(format!("other users can open its {name}"), format!("chmod -R go= {}", word(dir)))),
+        None if sendonce_ledger::is_in_postgres(dir) => {
+            Ok(format!("{}, with its records in PostgreSQL", dir.display()))
+        }
         None => Ok(dir.display().to_string()),
     }
 }

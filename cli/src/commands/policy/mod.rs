@@ -41,7 +41,7 @@ pub enum Action {
     Remove {
         #[command(flatten)]
         change: Change,
-        /// Lift the hold that `restore` put on allow rules and standing grants.
+        /// Lift the hold that `restore` put on allow rules.
         #[arg(long)]
         hold: bool,
     },

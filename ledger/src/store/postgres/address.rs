@@ -43,7 +43,7 @@ impl Address {
     /// Off this machine there is TLS unless the URL says `sslmode=disable`, and TLS always checks the server's name.
     pub(super) fn settings(&self) -> Result<(Config, MakeRustlsConnect)> {
         let (url, mode) = without(&self.url, "sslmode");
-        let mut config: Config = url.parse().map_err(|why| refuse(super::session::describe(&why)))?;
+        let mut config: Config = url.parse().map_err(|_| refuse("it has an unknown option, or a part is malformed"))?;
         if config.get_hosts().is_empty() {
             return Err(refuse("it names no host"));
         }
@@ -93,6 +93,6 @@ fn without(url: &str, name: &str) -> (String, Option<String>) {
 }
 
 fn refuse(why: impl std::fmt::Display) -> Error {
-    let hint = "Write postgres://USER:PASSWORD@HOST/DATABASE, and add ?sslrootcert=FILE for a private authority.";
+    let hint = "Write postgres://USER:PASSWORD@HOST/DATABASE, with any ?, @, / or % in the password percent-encoded.";
     Error::new("bad_store", format!("the store's URL cannot be used: {why}"), hint)
 }

@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use sendonce_core::Result;
 use sendonce_core::id::RecordId;
+use sendonce_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Address;
-use super::session::{Failure, Parameters, Session};
+use super::session::{Failure, Parameters, Session, not_ours};
 use crate::folder::random;
-use crate::log::damaged;
 
 /// How long work waits for a database that was there, as through a restart.
 const OUTAGE: Duration = Duration::from_secs(30);
@@ -68,12 +67,16 @@ impl Link {
         match self.session()?.ask(sql, parameters, bytes) {
             Err(Failure::Lost(why)) => {
                 self.session = None;
-                tracing::debug!(why, "the connection to PostgreSQL was lost");
+                if self.lost_at.is_none() {
+                    tracing::warn!("The connection to PostgreSQL was lost: {why}");
+                }
                 let is_over = self.lost_at.get_or_insert_with(Instant::now).elapsed() > OUTAGE;
                 if is_over { Err(Failure::Lost(why).into()) } else { Ok(None) }
             }
             answer => {
-                self.lost_at = None;
+                if self.lost_at.take().is_some() {
+                    tracing::info!("PostgreSQL answers again.");
+                }
                 Ok(Some(answer?))
             }
         }
@@ -99,7 +102,7 @@ impl Link {
     pub fn session(&mut self) -> Result<&mut Session> {
         let session = match self.session.take() {
             Some(session) => session,
-            None => self.reconnect()?,
+            None => self.reconnect().map_err(Error::from).inspect_err(|error| tracing::warn!("{error}"))?,
         };
         Ok(self.session.insert(session))
     }
@@ -128,7 +131,9 @@ impl Link {
         if let Some(Last { position, header, end }) = &self.seen
             && session.ask(HAS, &[&(*position as i64), header], 0)?.is_empty()
         {
-            return Err(Failure::Refused(damaged(format!("PostgreSQL has lost records from before byte {end}"))));
+            return Err(Failure::Refused(not_ours(format!(
+                "PostgreSQL lacks records from before byte {end}, which this host has seen"
+            ))));
         }
         let mut kept = HashSet::new();
         for key in &self.claims {

@@ -59,9 +59,23 @@ impl Database {
     pub fn make_room_for(&self, source: Option<&dyn Store>) -> Result<u64> {
         self.link.lock().session()?.run(CREATE)?;
         let Some(last) = self.last()? else { return Ok(0) };
-        let mut header = [0; HEADER];
-        source.map(|source| source.read(&mut header, last.position)).transpose()?;
-        if last.header == header { Ok(last.end) } else { Err(occupied()) }
+        let header_at = |position| {
+            let mut header = [0; HEADER];
+            source.map(|source| source.read(&mut header, position)).transpose().map(|_| header)
+        };
+        if last.header == header_at(last.position)? {
+            return Ok(last.end);
+        }
+        if !self.link.lock().has(0, &header_at(0)?)? {
+            return Err(occupied());
+        }
+        let hint = "If its hosts still work, stop using this folder, which would send again what they have sent, and copy \
+                    one of theirs. If this folder was restored, move it into an empty database.";
+        Err(Error::new(
+            "ledger_exists",
+            "the database holds another copy of this ledger, which has gone its own way",
+            hint,
+        ))
     }
 
     /// Adds the frames that it lacks.

@@ -16,6 +16,9 @@ const TO_CONNECT: Duration = Duration::from_secs(10);
 /// The slowest link on which a large record is waited for, in bytes a second.
 const SLOWEST: u64 = 1 << 20;
 
+const CHECK_THE_URL: &str =
+    "Check the user, password and database. A ledger keeps them in store.json; restart its hosts after a change there.";
+
 /// Settings that the operator made stricter stay. It gives the silence allowed, in seconds, and whether the server syncs.
 const SETTINGS: &str = "
     SELECT extract(epoch FROM set_config('idle_session_timeout',
@@ -98,21 +101,27 @@ fn wait<T>(most: Duration, work: impl Future<Output = Result<T, tokio_postgres::
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         let (code, hint) = match error.as_db_error().map(|it| (it.code().code(), it.parsed_severity())) {
-            Some(("42P01", _)) => return Self::Refused(crate::log::damaged("PostgreSQL has no table sendonce_log")),
-            Some((state, _)) if state.starts_with("28") || state == "3D000" => {
-                ("store_refused", "Check the user, password and database in the store's URL.")
-            }
-            Some((_, Some(Severity::Error))) => {
-                ("store_error", "Check the database's space, that it is version 14 or later, and the user's rights.")
-            }
+            Some(("42P01", _)) => return Self::Refused(not_ours("PostgreSQL has no table sendonce_log".into())),
+            Some((state, _)) if state.starts_with("28") || state == "3D000" => ("store_refused", CHECK_THE_URL),
+            None if error.to_string() == "invalid configuration" => ("store_refused", CHECK_THE_URL),
+            Some((_, Some(Severity::Error))) => (
+                "store_error",
+                "Check the user's schema and rights, the database's space, and that it is version 14 or later.",
+            ),
             _ => return Self::Lost(describe(&error)),
         };
         Self::Refused(Error::new(code, format!("PostgreSQL: {}", describe(&error)), hint))
     }
 }
 
+pub fn not_ours(message: String) -> Error {
+    let hint = "Check that store.json names this ledger's database. If that has gone back in time, stop every host now, \
+                since the others may send again, and `sendonce restore` a backup.";
+    Error::new("ledger_damaged", message, hint)
+}
+
 /// Without the server's detail, which may repeat a row.
-pub fn describe(error: &tokio_postgres::Error) -> String {
+fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         (Some(error), _) => error.message().into(),
         (None, Some(cause)) => format!("{error}: {cause}"),
@@ -125,7 +134,8 @@ impl From<Failure> for Error {
         match failure {
             Failure::Refused(error) => error,
             Failure::Lost(why) => {
-                let hint = "Check that it is running and can be reached, and its certificate. Then run this again.";
+                let hint =
+                    "Check that it runs at that address, then try again. A private authority takes ?sslrootcert=FILE.";
                 Error::new("store_unreachable", format!("PostgreSQL: {why}"), hint).retryable()
             }
         }
