@@ -9,7 +9,7 @@ import pytest
 from support import rpc
 from support.marks import both_schemes
 from support.messages import DROP
-from support.resident import ALLOW, add, ask, copy, probe, signed
+from support.resident import ALLOW, add, ask, call, copy, probe, signed
 from support.waiting import eventually
 
 SECRET = "correct-horse-battery"
@@ -229,3 +229,13 @@ def test_no_app_outlives_its_host_and_its_call_is_unknown(host):
     eventually(lambda: not app.is_running() or app.status() == psutil.STATUS_ZOMBIE, "the app to end")
     host.wait_for_state("spin", "finished")
     assert host.ok("show", "spin")["outcome"] == "outcome_unknown"
+
+
+def test_an_unknown_call_is_not_made_again_to_a_new_version(host):
+    add(host, "probe")
+    lost = call(host, "probe", "run", code="import os; os._exit(7)")
+    add(host, "probe", "description: another version\n")
+    assert call(host, "probe", "run", code="import os; os._exit(7)")["receipt"] == lost["receipt"]
+    host.change_policy("add", "--rule=approve app:invoke:probe")
+    call(host, "probe", "run", "--id=again", code="import os; os._exit(7)")
+    assert f"as {lost['id']}, which is outcome_unknown" in host.plain("statement", "again").err

@@ -138,7 +138,7 @@ impl Claim {
 
     /// Records the request that the effect would send, or that the policy will not have it.
     pub fn rehearsed(&self, rehearsal: &Rehearsal, screenshots: &[Vec<u8>]) -> Result<()> {
-        let fingerprint = self.ledger().fingerprint(&rehearsal.request);
+        let fingerprint = self.ledger().fingerprint(&rehearsal.request.identity());
         let recorded = self.append(|shared| {
             let ruling = shared.policy.decide(&rehearsal.request)?;
             if ruling.decision == Decision::Deny {

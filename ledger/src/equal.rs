@@ -36,7 +36,7 @@ impl Ledger {
     ///
     /// Callers that race with equal writes get the same new id, and so send one between them.
     pub fn id_for(&self, request: &Request, prefix: &str) -> Result<EffectId> {
-        let fingerprint = self.fingerprint(request);
+        let fingerprint = self.fingerprint(&request.identity());
         let mut latest = None;
         for found in self.equal(fingerprint)? {
             let (id, effect) = found?;
@@ -58,7 +58,7 @@ impl Ledger {
 
     /// An equal write that is in flight or unknown.
     pub fn unsettled(&self, request: &Request) -> Result<Option<EffectId>> {
-        let mut equal = self.equal(self.fingerprint(request))?;
+        let mut equal = self.equal(self.fingerprint(&request.identity()))?;
         let found = equal.find(|found| found.as_ref().map_or(true, |(_, effect)| is_unsettled(effect)));
         Ok(found.transpose()?.map(|(id, _)| id))
     }
