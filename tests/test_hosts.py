@@ -137,14 +137,14 @@ def test_a_commit_whose_answer_is_lost_is_resolved_before_anything_is_sent(one, 
     assert one.audited() == {"pay-1": "confirmed"}
 
 
-def test_a_database_that_crashes_loses_nothing_acknowledged_and_its_hosts_go_on(blank, shop):
+def test_a_database_that_crashes_loses_nothing_acknowledged_and_its_hosts_go_on(blank, new_host, shop):
     with Postgres(1) as postgres:
         blank.ok("init", "--store", postgres.url(), "--rule", f"allow http:POST:{shop.url}/*")
         postgres.write_back()
-        crash_during_a_send(blank, shop, postgres)
+        crash_during_a_send(blank, new_host("other").join(blank), shop, postgres)
 
 
-def crash_during_a_send(host, shop, postgres):
+def crash_during_a_send(host, other, shop, postgres):
     with stdio(host) as rpc:
         receipt = rpc("effect.run", effect=shop.by_http(id="before"))["receipt"]
         shop.answer_payments(in_turn(answering := Hold(RECEIPT), RECEIPT))
@@ -152,7 +152,7 @@ def crash_during_a_send(host, shop, postgres):
         answering.wait_until_reached()
 
         postgres.crash()
-        down = host("run", shop.by_http(id="down"))
+        down = other("run", shop.by_http(id="down"))
         postgres.start()
         answering.release()
 
