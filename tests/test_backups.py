@@ -9,6 +9,7 @@ from support.messages import Hold
 from support.rpc import stdio
 from support.shop import RECEIPT
 from support.steps import effect, http
+from support.waiting import eventually
 
 
 def restored(host, new_host, name="again"):
@@ -60,6 +61,7 @@ def test_a_backup_under_load_holds_all_that_was_acknowledged_before_it(allowing,
         allowing.ok("erase", "erased", "--key", allowing.key, "--reason", "asked for", "--yes")
         allowing.ok("rotate-key")
         (loading := threading.Thread(target=load, args=[rpc])).start()
+        eventually(lambda: len(done) > 5, "the load")
         acknowledged = list(done)
         again = restored(allowing, new_host)
         stop.set()

@@ -45,7 +45,7 @@ def two(one, new_host, postgres, wire):
 
 @pytest.fixture
 def quick_fence(postgres, database):
-    postgres.sql(database, f"ALTER DATABASE {database} SET idle_session_timeout = '3s'")
+    postgres.sql(database, f"ALTER DATABASE {database} SET idle_session_timeout = '6s'")
 
 
 def test_hosts_that_race_on_an_effect_send_it_once_and_give_the_same_receipt(one, two, new_host, shop):
@@ -80,7 +80,7 @@ def test_a_host_waits_for_anothers_send_for_longer_than_the_fence(quick_fence, o
     answering.wait_until_reached()
     waiter = two.start("run", shop.by_http())
 
-    postgres.sql(database, "SELECT pg_sleep(3.5)")
+    postgres.sql(database, "SELECT pg_sleep(6.5)")
     answering.release()
 
     assert sender.finish().ending == CONFIRMED and waiter.finish().ending == CONFIRMED
@@ -104,7 +104,7 @@ def test_a_host_that_is_paused_in_a_send_is_fenced(quick_fence, one, two, shop):
 
 
 def test_a_host_that_is_cut_off_just_after_its_lease_never_sends(quick_fence, one, two, shop, wire):
-    wire.at_word(b"leased", lambda link: setattr(link, "on_commit", wire.cut))
+    wire.at_word(b"leased", lambda link: (wire.cut(), link.server.sendall(link.message)))
     cut_off = one.start("run", shop.by_http())
     eventually(lambda: two("show", "pay-1").json.get("outcome") == "outcome_unknown", "the other host to take over")
 
@@ -237,6 +237,19 @@ def test_a_copy_from_before_the_move_is_refused_as_a_host(allowing, new_host, sh
     assert early("run", shop.by_http()).error["code"] == "bad_store"
     assert "another copy of this ledger" in early("move").advice
     assert len(shop.writes) == 1
+
+
+def test_a_move_that_is_run_again_takes_along_an_erasure_made_meanwhile(allowing, shop, postgres, database):
+    allowing.ok("run", shop.by_http("needle-4711"))
+    count = "SELECT count(*) FROM sendonce_log WHERE position('needle-4711' IN frame) > 0"
+    kill = ["strace", "-f", "-o", "/dev/null", "-e", "inject=fsync:signal=KILL"]
+    assert allowing("move", "--store", postgres.url(database), under=kill).code != 0
+    assert postgres.sql(database, count) != "0"
+    allowing.ok("erase", "pay-1", "--key", allowing.key, "--reason", "asked for", "--yes")
+
+    allowing.ok("move", "--store", postgres.url(database))
+
+    assert postgres.sql(database, count) == "0"
 
 
 def test_a_move_that_is_killed_is_finished_by_the_next_command(allowing, shop, postgres):

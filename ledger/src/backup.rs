@@ -73,6 +73,11 @@ impl Ledger {
             // The erasure that explains a gap may have been recorded meanwhile.
             (start, end) = (end, if has_gaps { self.fold()?.end() } else { end });
         }
+        if self.known().shared.host != shared.host {
+            return Err(
+                Error::new("key_retired", "the host's key was rotated during the backup", "Run it again.").retryable()
+            );
+        }
         out.write_all(check.finalize().as_bytes()).map_err(unwritable)?;
         Ok(backup)
     }

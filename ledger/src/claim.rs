@@ -191,7 +191,14 @@ impl Claim {
 
     /// Seals an effect that has an outcome, unless it is sealed.
     pub fn seal(&self) -> Result<()> {
-        if self.known()?.sealed { Ok(()) } else { self.append(|_| Ok(Draft::bare(Event::Sealed))) }
+        if self.known()?.sealed {
+            return Ok(());
+        }
+        match self.append(|_| Ok(Draft::bare(Event::Sealed))) {
+            // Another host has taken over, and the seal is left to it.
+            Err(error) if error.code == "fenced" || self.known()?.sealed => Ok(()),
+            other => other,
+        }
     }
 
     pub(crate) fn append(&self, mut draft: impl FnMut(&Shared) -> Result<Draft>) -> Result<()> {

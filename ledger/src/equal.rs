@@ -16,13 +16,20 @@ fn is_unsettled(effect: &Effect) -> bool {
 }
 
 impl Ledger {
-    /// What an approver should know beside the statement: that an equal request has already left under another id.
+    /// What an approver should know beside the statement: that an equal request has left, or may, under another id.
     pub fn warnings(&self, id: &EffectId) -> Result<Vec<String>> {
         let effect = self.effect(id)?;
         let Some(rehearsed) = effect.rehearsed.filter(|_| !effect.is_closed()) else { return Ok(Vec::new()) };
         let warning = |(other, effect): (EffectId, Effect)| {
             let standing = effect.stage().or(effect.outcome());
-            Some(format!("An equal request left at {} as {other}, which is {standing}.", effect.lease?.at))
+            let is_signed =
+                other != *id && !effect.is_closed() && effect.grants.iter().any(|it| self.now() < it.expires);
+            match effect.lease {
+                Some(lease) => Some(format!("An equal request left at {} as {other}, which is {standing}.", lease.at)),
+                None => {
+                    is_signed.then(|| format!("An equal request is already signed for as {other}, and may leave too."))
+                }
+            }
         };
         let equal = self.equal(rehearsed.fingerprint)?.filter_map(|found| found.map(warning).transpose()).take(3);
         let hold = self.known().shared.policy.hold;
@@ -66,7 +73,7 @@ impl Ledger {
     /// The latest equal write with such an id, if it left `within` that time and is not sealed.
     pub fn unsealed(&self, request: &Request, prefix: &str, within: Duration) -> Result<Option<EffectId>> {
         let is_recent = |effect: &Effect| effect.lease.is_some() && self.now() < effect.updated + within;
-        let latest = self.equal(self.fingerprint(request))?.next().transpose()?;
+        let latest = self.equal(self.fingerprint(&request.identity()))?.next().transpose()?;
         let unsealed = |(id, effect): &(EffectId, Effect)| {
             id.as_str().starts_with(prefix) && is_recent(effect) && !effect.sealed && effect.finding.is_none()
         };

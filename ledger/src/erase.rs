@@ -37,7 +37,9 @@ impl Ledger {
 
     fn sweep(&self, marker: &File) -> Result<()> {
         let id = fs::read_to_string(self.dir().join(UNDER_WAY)).ok().and_then(|id| id.parse::<EffectId>().ok());
-        if let Some(id) = id.filter(|id| self.effect(id).is_ok_and(|effect| effect.erased.is_some())) {
+        if let Some(id) = id
+            && self.is_erased(&id)?
+        {
             let end = self.fold()?.end();
             self.sync()?;
             let mut doomed = Vec::new();
@@ -51,9 +53,19 @@ impl Ledger {
 
     /// What to do without a frame's payloads: nothing if they were erased, and report damage if not.
     pub(crate) fn or_erased(&self, frame: &Frame, payloads: Option<Vec<Payload>>) -> Result<Vec<Payload>> {
-        let is_erased = |id: &EffectId| self.effect(id).is_ok_and(|effect| effect.erased.is_some());
-        let erased = || holders(&frame.stored.record).iter().any(is_erased).then(Vec::new);
-        payloads.or_else(erased).ok_or_else(|| content_damaged(frame))
+        match payloads {
+            Some(payloads) => Ok(payloads),
+            None if self.first_erased(holders(&frame.stored.record))?.is_some() => Ok(Vec::new()),
+            None => Err(content_damaged(frame)),
+        }
+    }
+
+    pub(crate) fn first_erased<'a>(&self, ids: &'a [EffectId]) -> Result<Option<&'a EffectId>> {
+        ids.iter().find_map(|id| self.is_erased(id).map(|is| is.then_some(id)).transpose()).transpose()
+    }
+
+    fn is_erased(&self, id: &EffectId) -> Result<bool> {
+        Ok(self.find(id)?.is_some_and(|effect| effect.erased.is_some()))
     }
 }
 

@@ -97,7 +97,7 @@ impl Fold {
         Ok(())
     }
 
-    pub fn take_in(&mut self, frame: &Frame) -> Result<()> {
+    fn take_in(&mut self, frame: &Frame) -> Result<()> {
         let record = &frame.stored.record;
         match (&record.subject, &record.event) {
             (Subject::Ledger, _) => {

@@ -12,9 +12,9 @@ use sendonce_core::{Error, Result};
 
 use crate::keys::{KEY, Keys};
 use crate::log::{Log, damaged, disk_error};
-use crate::store::Store;
 use crate::store::file::{Disk, LogFile};
 use crate::store::postgres::{Address, Database};
+use crate::store::{Extent, Store};
 
 pub const LOG: &str = "log";
 const NOTE: &str = "log.length";
@@ -110,7 +110,9 @@ pub fn begin_move(dir: &Path, to: &Address, progress: impl FnMut(f64)) -> Result
     }
     let file = open_file(dir, |file| Box::new(file))?;
     let synced = file.extent()?.sure;
-    Database::open(to, None)?.copy(&file, crate::store::Extent { sure: synced, end: synced }, progress)?;
+    let database = Database::open(to, None)?;
+    database.follow_erasures(&file)?;
+    database.copy(&file, Extent { sure: synced, end: synced }, progress)?;
     put(dir, STORE, &serde_json::to_vec_pretty(to).expect("an address is only text"))
 }
 

@@ -86,7 +86,9 @@ impl Ledger {
         let log = folder::open(dir, &*machine.disk)?;
         let mut fold = Fold::open(dir, &log)?;
         fold.catch_up(&log)?;
-        let keys = Keys::of(dir, &fold.shared)?;
+        // Another process may have rotated the key just now.
+        let keys =
+            Keys::of(dir, &fold.shared).or_else(|_| fold.catch_up(&log).and_then(|()| Keys::of(dir, &fold.shared)))?;
         let ledger = Self(Arc::new(Inner {
             dir: dir.into(),
             log,

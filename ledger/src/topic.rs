@@ -33,12 +33,14 @@ impl Ledger {
         content: &impl Serialize,
         attachments: &[&[u8]],
     ) -> Result<RecordId> {
-        if about.iter().any(|id| self.effect(id).is_ok_and(|effect| effect.erased.is_some())) {
+        if self.first_erased(about)?.is_some() {
             return Err(sendonce_core::rules::erased());
         }
         let draft =
             |_: &_| Ok(Draft::new(Event::Noted { kind: kind.into(), about: about.into() }, content).with(attachments));
-        Ok(self.append(&Subject::Topic(topic.into()), draft)?.head())
+        let head = self.append(&Subject::Topic(topic.into()), draft)?.head();
+        // An erasure that came in between may have swept the log without this note.
+        self.first_erased(about)?.map_or(Ok(()), |id| self.erase(id, || Ok(()))).map(|()| head)
     }
 
     /// Appends to a topic if `head` is still its latest record. `None` makes a new topic.

@@ -62,7 +62,7 @@ class Postgres:
         self._run("pg_ctl", "start", "--wait", "--pgdata", self.data, "--log", self.folder / "log")
 
     def write_back(self) -> None:
-        """Recovery syncs every file, which on a busy disk could take longer than hosts wait. This does most of it ahead."""
+        """Recovery syncs every file, which on a busy disk could take longer than hosts wait."""
         self._run("initdb", "--sync-only", self.data)
 
     def crash(self) -> None:

@@ -21,6 +21,9 @@ const END_EARLIER: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = current_setting('application_name') AND usename = session_user AND pid <> pg_backend_pid()";
 const HAS: &str = "SELECT 1 FROM sendonce_log WHERE position = $1 AND substring(frame FOR length($2::bytea)) = $2";
+/// A commit whose wait for a standby was cut short is visible all the same. Locking its row waits again.
+const HAS_FOR_GOOD: &str =
+    "SELECT 1 FROM sendonce_log WHERE position = $1 AND substring(frame FOR length($2::bytea)) = $2 FOR SHARE";
 // Advisory locks are the whole database's, which may hold a ledger in each schema.
 const LOCK: &str = "SELECT pg_try_advisory_lock($1::int8 # 'sendonce_log'::regclass::oid::int8)";
 const UNLOCK: &str = "SELECT pg_advisory_unlock($1::int8 # 'sendonce_log'::regclass::oid::int8)";
@@ -41,6 +44,8 @@ pub struct Link {
     lost_at: Option<Instant>,
     pub claims: HashSet<i64>,
     pub seen: Option<Last>,
+    /// How many appends in a row have ended the connection and left no row.
+    pub misses: u8,
 }
 
 impl Link {
@@ -48,7 +53,7 @@ impl Link {
     pub fn open(address: &Address, seen: Option<Last>) -> Result<Self> {
         let (mut config, tls) = address.settings()?;
         config.application_name(format!("sendonce {:.16}", RecordId(random()).to_string()));
-        let mut link = Self { config, tls, session: None, lost_at: None, claims: HashSet::new(), seen };
+        let mut link = Self { config, tls, session: None, lost_at: None, claims: HashSet::new(), seen, misses: 0 };
         link.session = Some(link.connect()?);
         Ok(link)
     }
@@ -83,7 +88,7 @@ impl Link {
     }
 
     pub fn has(&mut self, position: u64, header: &[u8]) -> Result<bool> {
-        Ok(!self.ask(HAS, &[&(position as i64), &header], 0)?.is_empty())
+        Ok(!self.ask(HAS_FOR_GOOD, &[&(position as i64), &header], 0)?.is_empty())
     }
 
     pub fn claim(&mut self, key: i64) -> Result<bool> {

@@ -15,15 +15,18 @@ use sendonce_core::{Error, Result};
 
 pub use self::address::Address;
 use self::link::{Last, Link};
+use self::session::Failure;
 use super::file::Disk;
 use super::{Extent, Store};
 use crate::log::{Frame, Frames, HEADER, disk_error};
 use crate::sealed::{seal, unseal};
 
-/// Uncompressed, a part of a large frame is read without the rest.
+/// Uncompressed, a part of a large frame is read without the rest. Altering a table in use would stall its hosts.
 const CREATE: &str = "
-    CREATE TABLE IF NOT EXISTS sendonce_log (position int8 PRIMARY KEY, frame bytea NOT NULL);
-    ALTER TABLE sendonce_log ALTER frame SET STORAGE EXTERNAL";
+    DO $$ BEGIN IF to_regclass('sendonce_log') IS NULL THEN
+        CREATE TABLE sendonce_log (position int8 PRIMARY KEY, frame bytea NOT NULL);
+        ALTER TABLE sendonce_log ALTER frame SET STORAGE EXTERNAL;
+    END IF; END $$";
 const LAST: &str = "SELECT position, substring(frame FOR 16), position + length(frame) FROM sendonce_log ORDER BY position DESC LIMIT 1";
 const READ: &str = "
     SELECT substring(frame FROM greatest($1 - position, 0)::int4 + 1 FOR ($2 - greatest(position, $1))::int4)
@@ -39,6 +42,7 @@ const ZERO: &str = "
     UPDATE sendonce_log SET frame = overlay(frame PLACING decode(repeat('00', $3), 'hex') FROM $2::int4 + 1)
     WHERE position = $1";
 
+const MOST_MISSES: u8 = 3;
 const COPIED_AT_ONCE: usize = 4 << 20;
 
 pub struct Database {
@@ -76,6 +80,16 @@ impl Database {
             "the database holds another copy of this ledger, which has gone its own way",
             hint,
         ))
+    }
+
+    /// An earlier try at a copy may have left content here that has been erased since.
+    pub fn follow_erasures(&self, source: &dyn Store) -> Result<()> {
+        let end = self.make_room_for(Some(source))?;
+        let (mut copied, mut erased) = (Frames::new(source, 0, Extent { sure: end, end }), Vec::new());
+        while let Some(frame) = copied.next().transpose()? {
+            erased.extend(copied.payloads(&frame)?.is_none().then_some(frame));
+        }
+        self.zero(&erased)
     }
 
     /// Adds the frames that it lacks.
@@ -127,10 +141,13 @@ impl Store for Database {
 
     fn append(&self, head: u64, frame: &[u8]) -> Result<bool> {
         let (mut link, header) = (self.link.lock(), &frame[..HEADER]);
-        let is_written = match link.ask_once(APPEND, &[&(head as i64), &frame], frame.len())? {
-            Some(rows) => !rows.is_empty(),
-            None => link.has(head, header)?,
-        };
+        let answer = link.ask_once(APPEND, &[&(head as i64), &frame], frame.len())?;
+        let is_written = answer.as_ref().map_or_else(|| link.has(head, header), |rows| Ok(!rows.is_empty()))?;
+        link.misses = if answer.is_none() && !is_written { link.misses.saturating_add(1) } else { 0 };
+        // The server takes a record that is slow to arrive for silence.
+        if link.misses >= MOST_MISSES {
+            return Err(Failure::Lost("the connection ends at each try to add this record".into()).into());
+        }
         if is_written {
             link.seen = Some(Last { position: head, header: header.into(), end: head + frame.len() as u64 });
         }
