@@ -84,6 +84,16 @@ def test_cookies_that_the_server_sets_are_not_stored(host, shop):
     assert_no_trace(host, result, of="k3pt-0ut-0f-the-l0g")
 
 
+def test_an_echoed_cookie_is_not_stored_when_it_is_quoted_or_beside_one_that_is_not_ascii(host, shop):
+    shop.routes["POST /allowed"] = html("Hello, k3pt-0ut-0f-the-l0g")
+    cookies = {"Cookie": 'city=Zürich; session="k3pt-0ut-0f-the-l0g"'}
+
+    result = host("run", effect(http("POST", f"{shop.url}/allowed", headers=cookies)))
+
+    assert result.ending == CONFIRMED
+    assert_no_trace(host, result, of="k3pt-0ut-0f-the-l0g")
+
+
 @pytest.mark.parametrize("header", ["Authorization", "Cookie"])
 def test_a_credential_typed_into_an_effect_file_is_sent_but_not_stored(host, shop, header):
     result = host("run", effect(http("POST", f"{shop.url}/allowed", headers={header: "k3pt-0ut-0f-the-l0g"})))

@@ -81,7 +81,7 @@ impl Secrets {
         }
         secret.value.as_deref().ok_or_else(|| {
             let message = format!("the host's environment has no {name} of {SHORTEST} bytes to 16 KiB");
-            Error::new("secret_missing", message, format!("Set {name} where sendonce runs."))
+            Error::new("secret_missing", message, format!("Set {name} where sendonce runs. A serve, mcp, gate or inbox on this ledger does the work, so restart that with it."))
         })
     }
 

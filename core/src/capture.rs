@@ -194,10 +194,11 @@ pub fn json(source: &str) -> Option<Vec<Field>> {
 fn multipart(declared: &mut String, body: &[u8]) -> Option<Vec<Field>> {
     let boundary = multer::parse_boundary(&*declared).ok()?;
     // Text before the first boundary or after the last would leave unread.
-    if !has_one("boundary", declared)
-        || !body.starts_with(format!("--{boundary}\r\n").as_bytes())
-        || !body.trim_ascii_end().ends_with(format!("\r\n--{boundary}--").as_bytes())
-    {
+    let is_framed = body.starts_with(format!("--{boundary}\r\n").as_bytes())
+        && body.trim_ascii_end().ends_with(format!("\r\n--{boundary}--").as_bytes());
+    // Browsers send a form with no fields as the closing boundary alone.
+    let is_empty = body.trim_ascii_end() == format!("--{boundary}--").as_bytes();
+    if !has_one("boundary", declared) || !(is_framed || is_empty) {
         return None;
     }
     let whole = futures::stream::iter([Ok::<_, std::convert::Infallible>(body.to_vec())]);
@@ -208,7 +209,10 @@ fn multipart(declared: &mut String, body: &[u8]) -> Option<Vec<Field>> {
         let (name, file) = (part.name()?.to_owned(), part.file_name().map(text::quote));
         let dispositions = part.headers().get_all("content-disposition").iter();
         let dispositions: Vec<_> = dispositions.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-        has_one("name", &dispositions.join(";")).then_some(())?;
+        let disposition = dispositions.join(";");
+        // multer also finds `name=` inside another parameter's quotes.
+        let is_its_name = |it: &str| it == format!("name=\"{name}\"") || it == format!("name={name}");
+        (has_one("name", &disposition) && disposition.split(';').map(str::trim).any(is_its_name)).then_some(())?;
         let kind = part.content_type().map_or("no type".into(), ToString::to_string);
         let headers =
             part.headers().iter().map(|(name, value)| format!("{name}: {}\n", value.as_bytes().escape_ascii()));

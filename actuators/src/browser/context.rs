@@ -125,7 +125,13 @@ impl Context {
             download_path: Some(folder.path().display().to_string()),
             events_enabled: Some(true),
         });
-        let tracker = Arc::new(Tracker { context: id.into(), options, tabs: watch::Sender::default(), folder });
+        let tracker = Arc::new(Tracker {
+            context: id.into(),
+            options,
+            tabs: watch::Sender::default(),
+            folder,
+            has_a_person: browser.is_visible,
+        });
         root.listen(Arc::<Tracker>::downgrade(&tracker));
         let context = Self { root, tracker, secrets, camera: tokio::sync::Mutex::default(), _process: process };
         downloads.await?;

@@ -28,6 +28,8 @@ pub struct Tracker {
     pub tabs: watch::Sender<Tabs>,
     /// Holds uploads and unfinished downloads.
     pub folder: TempDir,
+    /// A person answers dialogs and picks files for themselves.
+    pub has_a_person: bool,
 }
 
 /// The fields read here, of any event. The generated types would drop an event over one value that is new to them.
@@ -129,7 +131,7 @@ impl Tracker {
                     tab.loading_until = tab.loading_until.map(|_| Instant::now() + LOAD_TIME);
                 }
             }
-            "Page.javascriptDialogOpening" => answer_dialog(tabs, from, event),
+            "Page.javascriptDialogOpening" if !self.has_a_person => answer_dialog(tabs, from, event),
             "Page.fileChooserOpened" => tabs.chooser = event.backend_node_id.map(|input| (event.frame_id, input)),
             _ => follow_navigation(tabs, method, &event),
         }
@@ -166,7 +168,7 @@ impl Tracker {
         session.tell(page::EnableParams::default());
         session.tell(runtime::EnableParams::default());
         session.tell(world::installation());
-        session.tell(page::SetInterceptFileChooserDialogParams::new(true));
+        session.tell(page::SetInterceptFileChooserDialogParams::new(!self.has_a_person));
         // A page's workers wait whether or not they are listed here, and only those listed can be told to go on.
         session.tell(attach_to_each(&["iframe", "worker", "worklet"]));
         self.options.apply(&session, is_tab);

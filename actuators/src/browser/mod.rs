@@ -41,6 +41,7 @@ use crate::secrets::Secrets;
 pub struct Browser {
     process: Arc<Process>,
     root: Session,
+    is_visible: bool,
 }
 
 impl Browser {
@@ -68,7 +69,7 @@ impl Browser {
         };
         let (process, root) = Process::start(&program, spki, visible).map_err(|why| failed(&why.to_string()))?;
         root.call(attach_to_each(&["page"])).await.map_err(|_| failed(&process.last_words()))?;
-        Ok(Self { process: Arc::new(process), root })
+        Ok(Self { process: Arc::new(process), root, is_visible: visible })
     }
 
     pub fn is_alive(&self) -> bool {

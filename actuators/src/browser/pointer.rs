@@ -157,5 +157,7 @@ fn mouse(kind: DispatchMouseEventType, Point { x, y }: Point) -> DispatchMouseEv
 fn left_button(kind: DispatchMouseEventType, point: Point) -> DispatchMouseEventParams {
     let buttons = Some(i64::from(kind != DispatchMouseEventType::MouseReleased));
     let click_count = Some(i64::from(kind != DispatchMouseEventType::MouseMoved));
-    DispatchMouseEventParams { button: Some(MouseButton::Left), buttons, click_count, ..mouse(kind, point) }
+    // A real press has half the full pressure, and some pages take one with none for a screen reader's.
+    let force = buttons.map(|down| down as f64 / 2.0);
+    DispatchMouseEventParams { button: Some(MouseButton::Left), buttons, click_count, force, ..mouse(kind, point) }
 }

@@ -78,7 +78,11 @@ impl Outgoing {
         }
         for (name, value) in &self.headers {
             if !HOP_BY_HOP.contains(&name.as_str()) && ![HOST, CONTENT_LENGTH, EXPECT].contains(name) {
-                headers.append(name, value.clone());
+                // HTTP/2 takes white space around a value for a malformed request.
+                headers.append(
+                    name,
+                    HeaderValue::from_bytes(value.as_bytes().trim_ascii()).unwrap_or_else(|_| value.clone()),
+                );
             }
         }
         // Servers answer 411 to an empty POST that does not say so.

@@ -39,7 +39,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// Gives `None` when a reused connection failed, which says nothing about the server.
+    /// Gives `None` when a reused connection failed, or the server wants HTTP/1.1: ask again on a fresh one.
     pub async fn read(&self, dialer: &Dialer, request: &Outgoing, reach: Reach) -> Result<Option<Response<Incoming>>> {
         let connections = self.connections((request.url.origin(), reach));
         let turn = connections.turns.acquire().await;
@@ -52,7 +52,11 @@ impl Pool {
                 return Ok(connections.ask(Sender::Http1(idle), request).await.ok());
             }
             let sender = connections.open(dialer.dial(&request.url, reach, Offer::Http1AndH2).await?).await?;
-            connections.ask(sender, request).await.map(Some)
+            match connections.ask(sender, request).await {
+                // The h2 crate's words for HTTP_1_1_REQUIRED.
+                Err(error) if error.message.contains("endpoint requires HTTP/1.1") => Ok(None),
+                response => response.map(Some),
+            }
         });
         if let Ok(response) = tokio::time::timeout(TURN, &mut exchange).await {
             return response;

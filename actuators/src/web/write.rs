@@ -148,13 +148,13 @@ pub(super) fn stopped(why: &str) -> Error {
 /// The answer with no cookie, authorization or secret left in it.
 pub fn recorded(answer: &Answer, asked: &HeaderMap, secrets: &Secrets) -> Response {
     fn texts<'a>(headers: &'a HeaderMap, name: &http::HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
-        headers.get_all(name).iter().filter_map(|value| value.to_str().ok())
+        headers.get_all(name).iter().flat_map(|value| value.as_bytes().utf8_chunks()).map(|chunk| chunk.valid())
     }
     let set = texts(&answer.headers, &SET_COOKIE).filter_map(|cookie| cookie.split(';').next());
     let cookies = texts(asked, &COOKIE)
         .flat_map(|all| all.split(';'))
         .chain(set)
-        .filter_map(|pair| Some(pair.split_once('=')?.1));
+        .filter_map(|pair| Some(pair.split_once('=')?.1.trim().trim_matches('"')));
     let tokens = texts(asked, &AUTHORIZATION).filter_map(|value| value.rsplit(' ').next());
     let credentials: Vec<_> = cookies.chain(tokens).filter(|value| value.len() >= SHORTEST_CREDENTIAL).collect();
     let clean = |bytes: &[u8]| {

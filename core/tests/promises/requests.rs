@@ -66,6 +66,7 @@ fn a_multipart_body_may_change_its_boundary_but_not_a_file() {
     let signed = post(PARTS, upload("one"));
     assert_eq!(differs(&signed, &post(&PARTS.replace("XX", "YYY"), upload("one").replace("XX", "YYY"))), None);
     assert_eq!(differs(&signed, &post(PARTS, upload("two"))).as_deref(), Some("file f"));
+    assert_eq!(differs(&post(PARTS, "--XX--\r\n"), &post(&PARTS.replace("XX", "YYY"), "--YYY--\r\n")), None);
 }
 
 #[test]
@@ -77,6 +78,11 @@ fn a_multipart_body_hides_no_field_that_another_parser_would_find() {
         ("in a token", PARTS, parts(&[("\"csrf\"", after_a_bare_line_feed), ("\"nonce\"", "1")])),
         ("as a token's second name", PARTS, parts(&[("\"csrf\"; name=\"amount\"", "9000"), ("\"nonce\"", "1")])),
         ("as a varying part's second name", PARTS, parts(&[("\"csrf\"", "x"), ("\"nonce\"; name=\"amount\"", "9")])),
+        (
+            "beside a token's name in quotes",
+            PARTS,
+            signed.replacen("name=\"csrf\"", "x=\" name=csrf \"; name=\"amount\"", 1),
+        ),
         ("behind a second boundary", "multipart/form-data; boundary=XX; boundary=YY", signed.clone()),
     ];
     let missed = hidden.iter().filter(|(_, kind, sent)| differs(&post(PARTS, &signed), &post(kind, sent)).is_none());
