@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from support.host import BAD_INPUT, CONFIRMED, NOT_SENT, REJECTED, WAITING, clock
+from support.host import BAD_INPUT, CONFIRMED, FAILURE, NOT_SENT, REJECTED, WAITING, clock
 from support.keys import new_key, sign
 from support.marks import both_schemes, cases
 from support.messages import html
@@ -330,3 +330,20 @@ def test_an_approvers_program_hands_in_grants_only_on_a_door_that_was_opened_for
 
         assert agent("effect.commit", id="pay-1")["outcome"] == "confirmed"
     assert len(shop.writes) == 1
+
+
+def test_a_denial_can_be_signed_elsewhere(host, shop):
+    host.rehearsed(shop.by_http())
+    deny = ("deny", "pay-1", "--reason", "wrong account")
+    signature = host.file(sign(host.plain(*deny, "--print").out, host.key, "sendonce-deny"), "deny.sig")
+
+    assert host("deny", "pay-1", "--reason", "another reason", "--signature", signature).code == FAILURE
+    host.ok(*deny, "--signature", signature)
+
+    assert host.audited() == {"pay-1": "rejected"}
+
+
+def test_an_approver_is_warned_of_an_equal_request_that_is_signed_for_and_has_not_left(host, shop):
+    host.approved(shop.by_http())
+
+    assert "signed for as pay-1" in host.rehearsed(shop.by_http(id="pay-2"))["warnings"][0]

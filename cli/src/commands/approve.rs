@@ -77,6 +77,12 @@ pub struct Reasoned {
     /// Why. Agents and auditors will read it.
     #[arg(long, value_name = "TEXT")]
     reason: String,
+    /// Only print the text to sign elsewhere, with `ssh-keygen -Y sign`.
+    #[arg(long, conflicts_with_all = ["key", "signature"])]
+    print: bool,
+    /// The signature of what --print gave for the same reason.
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    signature: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -192,7 +198,12 @@ impl Reasoned {
     async fn sign(self, act: Act, context: &Context) -> Result<u8> {
         self.key.check(context)?;
         let text = context.call(ActStatement { act, id: self.id.clone(), reason: self.reason }).await?;
-        let proof = self.key.sign(act.namespace(), &text)?;
+        if self.print {
+            warn(&text.warnings);
+            tell([format!("Sign it with: ssh-keygen -Y sign -n {} -f PRIVATE_KEY FILE", act.namespace().as_str())]);
+            return Ok(context.output.print(&text));
+        }
+        let proof = self.signature.as_deref().map_or_else(|| self.key.sign(act.namespace(), &text), proof)?;
         Ok(context
             .output
             .print(&context.call(SignedAct { act, id: self.id, statement: text.statement.into(), proof }).await?))

@@ -54,17 +54,19 @@ impl<'a> Ids<'a> {
         Ok(())
     }
 
-    /// Refuses a new id that differs only by leading zeros from one that was sent.
+    /// Refuses a new id that differs only by leading zeros from one that was sent or signed for.
     pub async fn refuse_rewritten(&self, context: &Context, place: impl Fn(&Row) -> String) -> Result<()> {
         let find = async |id: &EffectId| match context.call(Show { id: id.clone() }).await {
             Err(error) if error.code == "unknown_effect" => Ok(None),
             found => found.map(Some),
         };
         let check = async |(row, id, other): (&Row, &EffectId, EffectId)| {
-            let was_sent = find(&other).await?.is_some_and(|it| it.outcome.is_some_and(Outcome::follows_a_lease));
-            if was_sent && find(id).await?.is_none() {
+            let Some(known) = find(&other).await? else { return Ok(()) };
+            let was_sent = known.outcome.is_some_and(Outcome::follows_a_lease);
+            if (was_sent || !known.approved_by.is_empty()) && find(id).await?.is_none() {
+                let done = if was_sent { "sent" } else { "signed for" };
                 let hint = format!("{AS_TEXT} If it is another effect, first `prepare` that row with --param.");
-                return Err(Error::new("bad_rows", format!("{id} is new, but {other} was sent"), hint).at(place(row)));
+                return Err(Error::new("bad_rows", format!("{id} is new, but {other} was {done}"), hint).at(place(row)));
             }
             Ok(())
         };
