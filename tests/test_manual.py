@@ -82,6 +82,27 @@ def test_the_policy_pages_rule_is_added(host, shop):
     assert f"read http:POST:{shop.url}/login*" in host.plain("policy", "show").out
 
 
+def test_the_auditors_page_verifies_and_erases(host, shop):
+    host.carry_out(shop.by_http("needle-4711", id="invoice-1042"))
+
+    ran = shell(host, "".join(blocks("docs/auditors.md", "sh", shop)), "-e")
+
+    assert "verified: 1 effect" in ran.stdout and b"needle-4711" not in host.stored()
+
+
+def test_the_storage_page_restores_rotates_and_moves(host, new_host, shop, postgres):
+    host.carry_out(shop.by_http())
+    backup, lift, rotate, stores = blocks("docs/storage.md", "sh", shop)
+
+    shell(host, backup + lift + rotate, "-e")
+    for who, line in zip([other := new_host("other"), host], stores.splitlines(), strict=True):
+        shell(who, re.sub(r"postgres://\S+", postgres.url(), line))
+
+    assert "hold" not in host.ok("policy", "show", "--dir", "restored").json
+    assert (other.dir / "store.json").exists() and (host.dir / "store.json").exists()
+    assert host.audited() == {"pay-1": "confirmed"}
+
+
 def commands_in(language, code):
     """The arguments of each `sendonce` command in a block of shell."""
     rest = code.replace("\\\n", " ").replace("--group sendonce-agents", "--group 0")
