@@ -60,9 +60,11 @@ dist: $(BINARY) $(VERIFIER) $(PACKAGE)/venv/ready
 	rm -rf dist
 	$(PACKAGE)/venv/bin/python cli/package/build.py --binary $(BINARY) --verifier $(VERIFIER) --out dist $(PACKING)
 
+# The symbols' `.llvm.N` suffixes differ between builds in two folders, and the build id covers them.
 $(PACKAGE)/release/sendonce:
 	@$(NEED) cargo cc
 	$(REPRODUCIBLY) cargo build --release --locked --package sendonce --target-dir $(PACKAGE)
+	strip --remove-section=.note.gnu.build-id $@
 
 $(PACKAGE)/verifier.html: $(CROSS)/bin/cargo
 	@$(NEED) cc
